@@ -9,7 +9,7 @@ FUZZ_SECONDS ?= 60
 # Compiled policies are generated, with long lines of weights.
 GDSCRIPT := git ls-files -z '*.gd' ':!*.policy.gd'
 
-.PHONY: demo godot-demo dev test test-packaging lint bench soak fuzz samples schema
+.PHONY: demo godot-demo dev test test-slow test-packaging lint bench soak fuzz samples schema
 
 demo: $(VENV)/.installed
 	$(BIN)/policy-bridge demo
@@ -22,6 +22,9 @@ dev: $(VENV)/.installed-dev
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -m slow $(PYTEST_ARGS)
 
 test-packaging: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -m packaging $(PYTEST_ARGS)

@@ -23,7 +23,7 @@ from bridge.compiler import toolchains
 from bridge.compiler.compiling import make_unit
 from bridge.compiler.languages import CPP, CSHARP, GDSCRIPT, Language
 from bridge.compiler.printing import Unit
-from bridge.loading import given_from_flags, open_policy
+from bridge.loading import arguments_from_flags, open_policy
 from bridge.models import OnnxModel
 from bridge.models.sessions import open_session
 
@@ -33,7 +33,7 @@ _STEPS = 100
 
 def main() -> int:
     path, action_space = reference_model()
-    policy = open_policy(path, given_from_flags(json.dumps(action_space), None, None))
+    policy = open_policy(path, arguments_from_flags(json.dumps(action_space), None, None))
     assert isinstance(policy.model, OnnxModel)
     unit, bare = make_unit(policy, "Jumper"), _bare_run(policy.model)
     with _timer(unit, GDSCRIPT, "driver.gd", toolchains.godot_program) as ask:

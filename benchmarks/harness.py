@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import psutil
 
-from bridge.loading import given_from_flags, open_policy
+from bridge.loading import arguments_from_flags, open_policy
 from bridge.local_policy import LocalPolicy
 from bridge.models.sessions import Session, open_session
 
@@ -116,7 +116,7 @@ def load_with_forms(model: Path, given: Mapping[str, Any]) -> LocalPolicy:
         json.dumps(given[key]) if key in given else None
         for key in ("action_space", "observation_space")
     )
-    return open_policy(model, given_from_flags(actions, observations, given.get("algorithm")))
+    return open_policy(model, arguments_from_flags(actions, observations, given.get("algorithm")))
 
 
 def load_test_export(name: str) -> LocalPolicy:

@@ -38,8 +38,8 @@ def bare_run(policy: LocalPolicy, agents: int) -> Callable[[], object]:
     """The file's own graph on ready feeds, asked only for the outputs that a caller needs."""
     session = bare_session(policy.model.path)
     feeds = {
-        name: _RANDOM.normal(size=socket.shape(agents)).astype(socket.port.dtype)
-        for name, socket in policy.engine.core.network.sockets.items()
+        name: _RANDOM.normal(size=binding.shape(agents)).astype(binding.port.dtype)
+        for name, binding in policy.engine.network.original.bindings.items()
     }
     wanted = [output.name for output in policy.spec.outputs]
     wanted += [port.output for port in policy.spec.state_inputs if port.output]

@@ -110,16 +110,16 @@ class RemotePolicy(Policy):
             is_plain = masks is None and seed is None and type(extras) is tuple and not extras
             if is_plain and (arrays := self._ready_to_send(obs, 1)):
                 return self.run(Batch(len(arrays[0]), arrays))
-            return self.run(self.checker.crowd(obs, None, masks, seed, extras))
+            return self.run(self.checker.batch(obs, None, masks, seed, extras))
         revision = self.revision
         if _revision_behind(state) in (None, revision):
-            batch = self.checker.crowd(obs, state, masks, seed, extras)
+            batch = self.checker.batch(obs, state, masks, seed, extras)
             try:
                 return self.run(batch._replace(revision=revision))
             except BridgeError as error:
                 if error.code != "stale_state":
                     raise
-        return self.run(self.checker.crowd(obs, None, masks, seed, extras))
+        return self.run(self.checker.batch(obs, None, masks, seed, extras))
 
     def run(self, batch: Batch) -> Step:
         agents, arrays, state, masks, seed, extras, revision = batch

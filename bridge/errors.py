@@ -1,7 +1,11 @@
 """The one exception that the package raises, and the phrases that its messages share."""
 
 import difflib
+import os
+import sys
+import warnings
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class BridgeError(Exception):
@@ -14,6 +18,15 @@ class BridgeError(Exception):
     def __init__(self, message: str, code: str = "bad_input") -> None:
         super().__init__(message)
         self.code = code
+
+
+def warn_user(message: str) -> None:
+    """A `UserWarning` at the caller's own line, for what a refusal would break."""
+    package = f"{Path(__file__).parent}{os.sep}"
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, level)
 
 
 def brief(value: object, limit: int = 80) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from bridge.errors import BridgeError, brief
 from bridge.files import StrPath, as_path
@@ -11,7 +11,7 @@ from bridge.lowering import MismatchError
 from bridge.models import Model, open_model
 from bridge.models.sessions import Hardware
 from bridge.readers import read_spec
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.rename import rename_actions
 from bridge.spec import NamedSpaces, Spec, sidecar
 from bridge.spec.space_forms import read_spaces
@@ -50,51 +50,62 @@ def load(
     action_space: "gymnasium.Space[Any] | None" = None,
     observation_space: "gymnasium.Space[Any] | None" = None,
     algorithm: str | None = None,
+    config: StrPath | None = None,
+    statistics: StrPath | None = None,
     threads: int = 1,
     provider: str | None = None,
 ) -> LocalPolicy:
     """Open an exported policy.
 
     Its description comes from the sidecar beside it, else from its own metadata, else from the
-    reader for its exporter. Giving a space or an algorithm runs the reader afresh.
+    reader for its exporter. Giving anything that describes it runs the reader afresh.
 
     Args:
         path: An ONNX or TFLite file.
         action_space: As in training. A Dict's order counts, so build it from a list of pairs.
         observation_space: As in training; needed where observations were joined or encoded.
         algorithm: Such as "sac", where the file cannot show it.
+        config: The trainer's deployment settings, such as a `deploy.yaml`, or "embedded" for
+            those in the model's metadata. The policy then takes one frame of each term.
+        statistics: The mean and variance of a normaliser that stayed outside the graph.
         threads: How many threads one run may use.
         provider: An onnxruntime execution provider, such as "CUDA". The default is the CPU.
 
     Raises:
         BridgeError: The file cannot be read, or something must be given that was not.
     """
-    given = Given(
+    given = LoadArguments(
         _spaces(action_space, "action_space", "action"),
         _spaces(observation_space, "observation_space", "obs"),
         _algorithm(algorithm),
+        *_settings(config, statistics),
     )
     return open_policy(as_path(path, "path"), given, Hardware.choose(threads, provider))
 
 
-def given_from_flags(
-    action_space: str | None, observation_space: str | None, algorithm: str | None
-) -> Given:
+def arguments_from_flags(
+    action_space: str | None,
+    observation_space: str | None,
+    algorithm: str | None,
+    config: str | None = None,
+    statistics: Path | None = None,
+) -> LoadArguments:
     """The arguments of `load`, from the command line's JSON texts or files."""
-    return Given(
+    return LoadArguments(
         None if action_space is None else read_spaces(action_space, "--action-space", "action"),
         None
         if observation_space is None
         else read_spaces(observation_space, "--observation-space", "obs"),
         _algorithm(algorithm),
+        *_settings(config, statistics),
     )
 
 
-def open_policy(path: Path, given: Given, hardware: Hardware | None = None) -> LocalPolicy:
+def open_policy(path: Path, given: LoadArguments, hardware: Hardware | None = None) -> LocalPolicy:
     return resolve(path, given).open(hardware)
 
 
-def resolve(path: Path, given: Given, *, afresh: bool = False) -> Resolved:
+def resolve(path: Path, given: LoadArguments, *, afresh: bool = False) -> Resolved:
     """Open the model and find its Spec. One source supplies all of it, never a merge.
 
     With `afresh`, as with any argument, a reader comes before what was stored.
@@ -133,6 +144,15 @@ def _spaces(space: object, argument: str, bare_name: str) -> NamedSpaces | None:
     from bridge.spec.gym_spaces import from_gym  # Gymnasium is slow to import
 
     return from_gym(space, argument, bare_name)
+
+
+def _settings(
+    config: StrPath | None, statistics: StrPath | None
+) -> tuple[Path | Literal["embedded"] | None, Path | None]:
+    saved = None if statistics is None else as_path(statistics, "statistics")
+    if config == "embedded":
+        return "embedded", saved
+    return None if config is None else as_path(config, "config"), saved
 
 
 def _algorithm(name: object) -> str | None:

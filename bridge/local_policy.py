@@ -26,7 +26,7 @@ class LocalPolicy(Policy):
 
     @property
     def model(self) -> Model:
-        return self.engine.core.network.model
+        return self.engine.network.original.model
 
     def act(self, obs: Any, *, masks: Masks | None = None, seed: int | None = None) -> Actions:
         engine = self.engine

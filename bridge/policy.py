@@ -82,7 +82,9 @@ class Policy(ABC):
                 f"act() keeps no memory, but this policy remembers {self.spec.state_size} numbers "
                 "from step to step. Use `agent = policy.agent()` and `agent.act(obs)`, or step()."
             )
-        return first_row(self.run(self.checker.crowd(obs, None, masks, seed, lone=True)).actions)
+        return first_row(
+            self.run(self.checker.batch(obs, None, masks, seed, unbatched=True)).actions
+        )
 
     def step(
         self,
@@ -99,7 +101,7 @@ class Policy(ABC):
             state: The last step's. None starts every agent afresh, a row of zeros that agent.
             extras: Names from `spec.extras`, such as "value", to return in `Step.extras`.
         """
-        return self.run(self.checker.crowd(obs, state, masks, seed, extras))
+        return self.run(self.checker.batch(obs, state, masks, seed, extras))
 
     def agent(self, *, seed: int | None = None) -> "Agent":
         """One agent that carries its own memory, and with `seed` samples its actions."""
@@ -131,7 +133,7 @@ class Agent:
     def act(self, obs: Any, *, masks: Masks | None = None) -> Actions:
         """As `Policy.act`. A refused call leaves the agent as it was."""
         policy = self._policy
-        batch = policy.checker.crowd(obs, None, masks, self._seed, lone=True)
+        batch = policy.checker.batch(obs, None, masks, self._seed, unbatched=True)
         step = policy.run(batch) if self._state is None else self._remembering(batch)
         self._state, self._revision = step.state, step.revision
         if self._seed is not None:

@@ -65,7 +65,7 @@ def bake(policy: LocalPolicy, *, masks: bool = False) -> Baked:
         builder.input(ports.state_in, np.float32, (spec.state_size,)) if spec.state_size else None,
     )
     try:
-        results = lower(policy.engine.core, builder, feeds)
+        results = lower(policy.engine.network, builder, feeds)
     except UnforeseenGraphError as error:
         raise BridgeError(
             f"{path} cannot be rewritten as one portable graph, because it has {error}. "

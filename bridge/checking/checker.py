@@ -43,7 +43,7 @@ class Checker:
         self._groups = {group.name: group.type for group in spec.observation_groups}
         self._sampling_obstacle = spec.sampling_obstacle
 
-    def crowd(
+    def batch(
         self,
         obs: object,
         state: object = None,
@@ -51,12 +51,12 @@ class Checker:
         seed: object = None,
         extras: object = (),
         *,
-        lone: bool = False,
+        unbatched: bool = False,
     ) -> Batch:
-        """Check a call for many agents, or with `lone` one whose arrays lack the first axis."""
+        """Check a call for many agents, or with `unbatched` for one, with no first axis."""
         fields = self.observations
         named = obs if type(obs) is dict and obs.keys() == fields.keys() else self._by_name(obs)
-        arrays = [field.check(named[name], lone=lone) for name, field in fields.items()]
+        arrays = [field.check(named[name], unbatched=unbatched) for name, field in fields.items()]
         agents = len(arrays[0])
         if len(arrays) > 1:
             for field, array in zip(fields.values(), arrays, strict=True):
@@ -69,7 +69,7 @@ class Checker:
             and not extras
         ):
             return Batch(agents, arrays)
-        checked_masks = None if masks is None else self.masks(masks, agents, lone=lone)
+        checked_masks = None if masks is None else self.masks(masks, agents, unbatched=unbatched)
         return Batch(
             agents,
             arrays,
@@ -79,7 +79,9 @@ class Checker:
             self._check_extras(extras, plain=seed is None and checked_masks is None),
         )
 
-    def masks(self, masks: object, agents: int, *, lone: bool = False) -> dict[str, Array] | None:
+    def masks(
+        self, masks: object, agents: int, *, unbatched: bool = False
+    ) -> dict[str, Array] | None:
         """The masks that were given, by action; None if there are none."""
         if not isinstance(masks, Mapping):
             raise BridgeError(
@@ -93,7 +95,9 @@ class Checker:
                 raise self._unmaskable(name)
             if mask is not None:
                 field = self._masks[name]
-                checked[name] = self._same_rows(field, field.check(mask, lone=lone), agents)
+                checked[name] = self._same_rows(
+                    field, field.check(mask, unbatched=unbatched), agents
+                )
         return checked or None
 
     def seed(self, seed: object) -> int:
@@ -166,7 +170,7 @@ class Checker:
             raise self._state.refusal(
                 f"expected none, as this policy has no memory, got {brief(state)}. Leave it out."
             )
-        return self._same_rows(self._state, self._state.check(state, lone=False), agents)
+        return self._same_rows(self._state, self._state.check(state, unbatched=False), agents)
 
     def _unmaskable(self, name: object) -> BridgeError:
         actions = self._spec.action_spaces.leaves

@@ -33,17 +33,17 @@ class _Choices(Field):
         self._first = np.reshape(space.starts, shape)
         self._end = self._first + np.reshape(space.branches, shape)
 
-    def check(self, value: object, *, lone: bool) -> Array:
-        array = super().check(value, lone=lone)
+    def check(self, value: object, *, unbatched: bool) -> Array:
+        array = super().check(value, unbatched=unbatched)
         if np.count_nonzero(outside := (array < self._first) | (array >= self._end)):
             raise self.first_bad(array, outside, f"a choice within {self._space}")
         return array
 
 
 class _FractionImage(Field):
-    def check(self, value: object, *, lone: bool) -> Array:
+    def check(self, value: object, *, unbatched: bool) -> Array:
         array = self.as_array(value)
-        converted = super().check(array, lone=lone)
+        converted = super().check(array, unbatched=unbatched)
         if array.dtype.kind in "iu" and array.max() > 1:
             raise self.refusal(
                 f"expected an image of fractions up to 1, got whole numbers up to {array.max()}. "
@@ -53,14 +53,14 @@ class _FractionImage(Field):
 
 
 class _Entities(Field):
-    def check(self, value: object, *, lone: bool) -> Array:
-        if lone:
+    def check(self, value: object, *, unbatched: bool) -> Array:
+        if unbatched:
             value = self._padded(value)
         elif isinstance(value, list | tuple) or (
             isinstance(value, np.ndarray) and value.ndim == 3 and value.shape[1] < self.shape[0]
         ):
             value = [self._padded(entities) for entities in value]
-        return super().check(value, lone=lone)
+        return super().check(value, unbatched=unbatched)
 
     def _padded(self, entities: object) -> Array:
         array = self.as_array(entities)
@@ -79,8 +79,8 @@ class MaskField(Field):
         super().__init__(f"mask {action.name!r}", "bad_mask", (sum(branches),), np.dtype(bool))
         self._branch_starts = np.cumsum([0, *branches[:-1]])
 
-    def check(self, value: object, *, lone: bool) -> Array:
-        array = super().check(value, lone=lone)
+    def check(self, value: object, *, unbatched: bool) -> Array:
+        array = super().check(value, unbatched=unbatched)
         allowed = np.logical_or.reduceat(array, self._branch_starts, axis=1)
         if np.count_nonzero(allowed) != allowed.size:
             agent, branch = np.argwhere(~allowed)[0]

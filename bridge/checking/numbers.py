@@ -35,17 +35,17 @@ class Field:
     def refusal(self, problem: str) -> BridgeError:
         return BridgeError(f"{self.label}: {problem}", self.code)
 
-    def check(self, value: object, *, lone: bool) -> Array:
-        """`value` as `[agents, *shape]`. With `lone`, it comes without the first axis."""
+    def check(self, value: object, *, unbatched: bool) -> Array:
+        """`value` as `[agents, *shape]`. With `unbatched`, it comes without the first axis."""
         array = value if type(value) is np.ndarray else self.as_array(value)
         if array.dtype.kind not in "fiub":
             raise self.not_numeric(value)
-        if lone:
+        if unbatched:
             if array.shape != self.shape:
-                raise self._misshapen(array.shape, lone=True)
+                raise self._misshapen(array.shape, unbatched=True)
             array = array[None]
         elif array.shape[1:] != self.shape or not array.ndim or not len(array):
-            raise self._misshapen(array.shape, lone=False)
+            raise self._misshapen(array.shape, unbatched=False)
         if self.dtype is _FLOAT32:
             converted = array if array.dtype is _FLOAT32 else self._as_float32(array)
             if not all_finite(converted):
@@ -92,17 +92,17 @@ class Field:
     def not_numeric(self, value: object) -> BridgeError:
         return self.refusal(f"expected numbers, got {brief(value)}. Pass an array or a list.")
 
-    def _misshapen(self, shape: Shape, *, lone: bool) -> BridgeError:
-        row = shape if lone else shape[1:]
-        if lone and shape[1:] == self.shape and shape:
+    def _misshapen(self, shape: Shape, *, unbatched: bool) -> BridgeError:
+        row = shape if unbatched else shape[1:]
+        if unbatched and shape[1:] == self.shape and shape:
             fix = "Leave out the first axis, or call step() for several agents."
-        elif not lone and shape == self.shape:
+        elif not unbatched and shape == self.shape:
             fix = "Add a first axis with one row for each agent, even for one."
-        elif not lone and shape[:1] == (0,):
+        elif not unbatched and shape[:1] == (0,):
             fix = "Send at least one agent."
         elif len(row) > 1 and sorted(row) == sorted(self.shape):
             fix = "Reorder its axes, or declare this layout in observation_space."
         else:
             fix = "Send what the policy was trained with; `policy-bridge inspect` lists it."
-        expected = ", ".join(map(str, self.shape if lone else ("agents", *self.shape)))
+        expected = ", ".join(map(str, self.shape if unbatched else ("agents", *self.shape)))
         return self.refusal(f"expected the shape [{expected}], got {list(shape)}. {fix}")

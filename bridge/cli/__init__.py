@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -72,7 +73,9 @@ def main(arguments: list[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="policy-bridge")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: warn(f"warning: {message}")
+            app(arguments, prog_name="policy-bridge")
     except BridgeError as error:
         warn(f"error: {error}")
         sys.exit(BAD_INPUT)

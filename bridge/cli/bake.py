@@ -8,13 +8,14 @@ from typing import Annotated
 
 import typer
 
-from bridge.cli.options import ActionSpace, Algorithm, AsJson, ObservationSpace, OnnxArgument
+from bridge.cli.options import AsJson, ModelFlags, OnnxArgument, with_model_flags
 from bridge.cli.output import say, say_json, say_table, warn
 from bridge.errors import listing
 
 _CHECK_FAILED = 1
 
 
+@with_model_flags
 def bake(
     model: OnnxArgument,
     output: Annotated[
@@ -26,17 +27,16 @@ def bake(
     masks: Annotated[
         bool, typer.Option("--masks", help="Add a mask input for each action that can take one.")
     ] = False,
-    action_space: ActionSpace = None,
-    observation_space: ObservationSpace = None,
-    algorithm: Algorithm = None,
+    *,
+    flags: ModelFlags,
     as_json: AsJson = False,
 ) -> None:
     """Make one ONNX file that turns raw named observations into finished named actions."""
     from bridge import baking
-    from bridge.loading import given_from_flags, open_policy
+    from bridge.loading import open_policy
     from bridge.models import OnnxModel
 
-    policy = open_policy(model, given_from_flags(action_space, observation_space, algorithm))
+    policy = open_policy(model, flags.read())
     output = output or policy.model.path.with_suffix(".baked.onnx")
     baked = baking.bake(policy, masks=masks)
     with reporting_disagreement(output, as_json):

@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from bridge.cli.bake import reporting_disagreement
-from bridge.cli.options import ActionSpace, Algorithm, AsJson, ObservationSpace, OnnxArgument
+from bridge.cli.options import AsJson, ModelFlags, OnnxArgument, with_model_flags
 from bridge.cli.output import say, say_json, warn
 
 
+@with_model_flags
 def compile_model(
     model: OnnxArgument,
     to: Annotated[
@@ -32,9 +33,8 @@ def compile_model(
     no_check: Annotated[
         bool, typer.Option("--no-check", help="Do not run the result, even if its tools are here.")
     ] = False,
-    action_space: ActionSpace = None,
-    observation_space: ObservationSpace = None,
-    algorithm: Algorithm = None,
+    *,
+    flags: ModelFlags,
     as_json: AsJson = False,
 ) -> None:
     """Make one GDScript, C# or C++ file that is the whole policy, with no dependency.
@@ -42,10 +42,10 @@ def compile_model(
     The result is run and compared with the model, if Godot, .NET or a C++ compiler is found.
     """
     from bridge.compiler import compile_policy, language_named
-    from bridge.loading import given_from_flags, open_policy
+    from bridge.loading import open_policy
 
     language = language_named(to)
-    policy = open_policy(model, given_from_flags(action_space, observation_space, algorithm))
+    policy = open_policy(model, flags.read())
     source = policy.model.path
     output = output or source.with_name(language.file_name(source.stem))
     with reporting_disagreement(output, as_json):

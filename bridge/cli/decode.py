@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from bridge.cli.options import ActionSpace, Algorithm, AsJson, ObservationSpace
+from bridge.cli.options import AsJson, ModelFlags, with_model_flags
 from bridge.cli.output import say, say_json, warn
 from bridge.errors import BridgeError
 from bridge.files import parse_json, reading
@@ -25,6 +25,7 @@ class Style(str, Enum):
     UNREAL = "unreal"
 
 
+@with_model_flags
 def decode(
     model: Annotated[
         Path,
@@ -48,18 +49,16 @@ def decode(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Also show each choice's probability.")
     ] = False,
-    action_space: ActionSpace = None,
-    observation_space: ObservationSpace = None,
-    algorithm: Algorithm = None,
+    *,
+    flags: ModelFlags,
     as_json: AsJson = False,
 ) -> None:
     """Turn a model's raw outputs into named actions, one line for each row."""
     from bridge.arrays import to_plain
     from bridge.decoding import spec_at, styles
     from bridge.decoding.decoder import Decoder
-    from bridge.loading import given_from_flags
 
-    decoder = Decoder(spec_at(model, given_from_flags(action_space, observation_space, algorithm)))
+    decoder = Decoder(spec_at(model, flags.read()))
     restyle = styles.godot_style if style is Style.GODOT else styles.unreal_style
     if probabilities and not decoder.with_logits:
         warn("note: no action of this model is read from logits, so there are no probabilities.")

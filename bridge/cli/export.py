@@ -62,11 +62,11 @@ def export(
     """
     from bridge.exporting.exporter import export_with
     from bridge.exporting.options import Options
-    from bridge.loading import given_from_flags
+    from bridge.loading import arguments_from_flags
 
     if vec_normalize and no_vec_normalize:
         raise BridgeError("expected --vec-normalize or --no-vec-normalize, got both. Keep one.")
-    given = given_from_flags(action_space, observation_space, algorithm)
+    given = arguments_from_flags(action_space, observation_space, algorithm)
     normalizer = False if no_vec_normalize else vec_normalize
     done = export_with(checkpoint, output, Options(given, decision_period, normalizer, frame_stack))
     spec = done.spec

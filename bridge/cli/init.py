@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bridge.cli.inspect import say_assumptions
-from bridge.cli.options import ActionSpace, Algorithm, AsJson, ModelArgument, ObservationSpace
+from bridge.cli.options import AsJson, ModelArgument, ModelFlags, with_model_flags
 from bridge.cli.output import say, say_json
 from bridge.errors import BridgeError
 
@@ -28,11 +28,11 @@ class BoxRule(str, Enum):
     NONE = "none"
 
 
+@with_model_flags
 def init(
     model: ModelArgument,
-    action_space: ActionSpace = None,
-    observation_space: ObservationSpace = None,
-    algorithm: Algorithm = None,
+    *,
+    flags: ModelFlags,
     decision_period: Annotated[
         int | None,
         typer.Option(min=1, max=10**6, help="Physics ticks from one decision to the next."),
@@ -59,12 +59,12 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Write MODEL's sidecar, so that it loads with no arguments from then on."""
-    from bridge.loading import Resolved, given_from_flags, resolve
+    from bridge.loading import Resolved, resolve
     from bridge.models import open_model
     from bridge.readers.layout import Layout, read_layout
     from bridge.spec.sidecar import sidecar_path, write_sidecar
 
-    given = given_from_flags(action_space, observation_space, algorithm)
+    given = flags.read()
     if layout:
         said = Layout(layout.value, box_rule and box_rule.value, output or (), _pairs(state or []))
         opened = open_model(model)

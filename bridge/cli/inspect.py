@@ -4,7 +4,7 @@ import itertools
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-from bridge.cli.options import ActionSpace, Algorithm, AsJson, ModelArgument, ObservationSpace
+from bridge.cli.options import AsJson, ModelArgument, ModelFlags, with_model_flags
 from bridge.cli.output import say, say_json, say_table
 
 if TYPE_CHECKING:
@@ -15,17 +15,17 @@ if TYPE_CHECKING:
 _MOST_LINES = 48
 
 
+@with_model_flags
 def inspect(
     model: ModelArgument,
-    action_space: ActionSpace = None,
-    observation_space: ObservationSpace = None,
-    algorithm: Algorithm = None,
+    *,
+    flags: ModelFlags,
     as_json: AsJson = False,
 ) -> None:
     """Show a model's exporter and observations, and which numbers become which action."""
-    from bridge.loading import given_from_flags, resolve
+    from bridge.loading import resolve
 
-    resolved = resolve(model, given_from_flags(action_space, observation_space, algorithm))
+    resolved = resolve(model, flags.read())
     policy = resolved.open()
     obstacle = policy.engine.plain.obstacle
     if as_json:

@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from bridge.parity.normalizers import Normalizers
     from bridge.parity.verdict import Verdict
     from bridge.policy import Policy
-    from bridge.readers.given import Given
+    from bridge.readers.load_arguments import LoadArguments
 
 _LONG_TRACE = 2000
 
 
+@options.with_model_flags
 def parity(
     model: Annotated[
         str,
@@ -49,9 +50,8 @@ def parity(
     frame_stack: Annotated[
         int | None, typer.Option(metavar="N", help="With --against, training's n_stack.")
     ] = None,
-    action_space: options.ActionSpace = None,
-    observation_space: options.ObservationSpace = None,
-    algorithm: options.Algorithm = None,
+    *,
+    flags: options.ModelFlags,
     policy: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which of a server's policies.")
     ] = None,
@@ -71,12 +71,11 @@ def parity(
     A checkpoint and a VecNormalize file are pickles, and a compiled policy is a program. Each runs
     code when it is opened, so it must be trusted.
     """
-    from bridge.loading import given_from_flags
     from bridge.parity.tolerance import checked_atol
     from bridge.parity.verdict import judge
     from bridge.traces import read_trace
 
-    atol, given = checked_atol(atol), given_from_flags(action_space, observation_space, algorithm)
+    atol, given = checked_atol(atol), flags.read()
     if frame_stack is not None and against is None:
         raise BridgeError("--frame-stack describes a checkpoint. Give one with --against.")
     if report:
@@ -89,7 +88,7 @@ def parity(
 
             settings: dict[str, Any] = {"vec_normalize": vec_normalize, "frame_stack": frame_stack}
             expected = trainer_actions(
-                against, recorded, opened.spec, algorithm=algorithm, **settings
+                against, recorded, opened.spec, algorithm=flags.algorithm, **settings
             )
             recorded = replace(recorded, actions=expected, source="trainer")
         normalizers = _statistics(vec_normalize, opened, needed=against is None)
@@ -124,7 +123,7 @@ def _is_address(model: str) -> bool:
 
 
 def _open(
-    model: str, given: "Given", server: dict[str, Any], timeout: float, *, to_fix: bool
+    model: str, given: "LoadArguments", server: dict[str, Any], timeout: float, *, to_fix: bool
 ) -> "Policy":
     from bridge.compiler import is_compiled, open_compiled
     from bridge.files import as_path
@@ -193,7 +192,7 @@ def _progress(steps: int) -> Iterator[tuple[Callable[[int], None], Callable[[], 
         yield (lambda rows: bars.advance(replaying, rows)), on_difference
 
 
-def _ignored_sidecar(policy: "Policy", given: "Given", verdict: "Verdict") -> Iterator[str]:
+def _ignored_sidecar(policy: "Policy", given: "LoadArguments", verdict: "Verdict") -> Iterator[str]:
     from bridge.local_policy import LocalPolicy
     from bridge.spec.sidecar import sidecar_path
 

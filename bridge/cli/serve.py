@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bridge.server.service import Server
 
 
+@options.with_model_flags
 def serve(
     models: Annotated[
         list[str],
@@ -30,9 +31,8 @@ def serve(
     bind: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen; port 0 picks a free one.")
     ] = DEFAULT_ADDRESS,
-    action_space: options.ActionSpace = None,
-    observation_space: options.ObservationSpace = None,
-    algorithm: options.Algorithm = None,
+    *,
+    flags: options.ModelFlags,
     threads: options.Threads = 1,
     provider: options.Provider = None,
     watch: Annotated[
@@ -75,13 +75,13 @@ def serve(
     The spaces and the algorithm, if given, apply to every MODEL. Where they differ, write each
     model's sidecar with `init` first.
     """
-    from bridge.loading import given_from_flags, open_policy
+    from bridge.loading import open_policy
     from bridge.models.sessions import Hardware
     from bridge.server.access import Access
     from bridge.server.launch import launched, name_models
 
     try:
-        given = given_from_flags(action_space, observation_space, algorithm)
+        given = flags.read()
         hardware = Hardware.choose(threads, provider)
         with launched(
             name_models(models),

@@ -10,7 +10,7 @@ from bridge.decoding.decoder import Decoder
 from bridge.errors import BridgeError
 from bridge.files import StrPath, as_path
 from bridge.loading import open_policy
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.rename import rename_actions
 from bridge.spec import Spec
 from bridge.spec.sidecar import read_sidecar
@@ -35,11 +35,11 @@ def decode(
         BridgeError: The outputs do not fit, or an action needs more than the file outputs.
     """
     if not isinstance(spec, Spec):
-        spec = spec_at(as_path(spec, "spec"), Given())
+        spec = spec_at(as_path(spec, "spec"), LoadArguments())
     return _decoder(spec).decode(outputs, masks)
 
 
-def spec_at(path: Path, given: Given) -> Spec:
+def spec_at(path: Path, given: LoadArguments) -> Spec:
     """The Spec in a sidecar on its own, or that of a model."""
     if path.suffix.lower() != ".json":
         return open_policy(path, given).spec

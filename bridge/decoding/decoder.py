@@ -49,7 +49,7 @@ class Decoder:
         results = run_session(self._session(tuple(sorted(allowed))), None, feeds)
         actions = dict(zip(self.spec.action_spaces.leaves, results, strict=True))
         for name, values in actions.items():
-            self._field(f"action {name!r}").check(values.ravel(), lone=False)
+            self._field(f"action {name!r}").check(values.ravel(), unbatched=False)
         return actions
 
     def probabilities(self, outputs: object) -> dict[str, Array]:

@@ -14,7 +14,7 @@ from bridge.exporting.options import Options
 from bridge.exporting.self_check import check_against_trainer
 from bridge.files import StrPath, as_path, is_folder, replacing
 from bridge.parity import Comparison
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import Spec, sidecar
 from bridge.spec.gym_spaces import from_gym
 
@@ -75,7 +75,7 @@ def export(
     Raises:
         BridgeError: The arguments do not fit the model, or the export differs from the trainer.
     """
-    given = Given(
+    given = LoadArguments(
         None if action_space is None else from_gym(action_space, "action_space", "action"),
         None
         if observation_space is None

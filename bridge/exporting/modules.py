@@ -30,8 +30,8 @@ from bridge.exporting.torch_graphs import (
 )
 from bridge.models import OnnxModel
 from bridge.parity.episodes import Runs
-from bridge.readers.given import Given
 from bridge.readers.layout import read_layout
+from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import (
     Action,
     Box,
@@ -70,7 +70,7 @@ def draft_module(module: nn.Module, options: Options) -> Draft:
     network.kept = [*chosen.results, *chosen.extras]
     graph = to_onnx(network, example, states)
     layout = chosen.layout([(STATE_IN, STATE_OUT)] if size else [])
-    read = read_layout(OnnxModel(Path("model"), graph), Given(chosen.actions), layout)
+    read = read_layout(OnnxModel(Path("model"), graph), LoadArguments(chosen.actions), layout)
     ports = (ObservationInput(input_name(name), (Part(name),)) for name in observations.leaves)
     spec = Spec(
         exporter=f"policy-bridge export of a {kind}",

@@ -6,14 +6,14 @@ from typing import Any
 
 from bridge.errors import BridgeError, brief
 from bridge.limits import MAX_SPACE_SIZE
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 
 
 @dataclass(frozen=True)
 class Options:
     """The arguments of `bridge.export`, which documents them."""
 
-    given: Given
+    given: LoadArguments
     decision_period: int | None = None
     vec_normalize: object = None
     frame_stack: int | None = None

@@ -15,7 +15,7 @@ from bridge.exporting.libraries import require_sb3
 from bridge.exporting.merging import share_masks
 from bridge.exporting.options import Options, checked_count
 from bridge.files import StrPath
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import Space
 from bridge.spec.gym_spaces import from_gym
 from bridge.traces import TraceWriter
@@ -99,7 +99,7 @@ def trace_callback(
 
     named = None if action_space is None else from_gym(action_space, "action_space", "action")
     TraceWriter(path).close()  # a bad path is refused now, not after hours of training
-    return TraceCallback(Path(path), checked_count("steps", steps), Options(Given(named)))
+    return TraceCallback(Path(path), checked_count("steps", steps), Options(LoadArguments(named)))
 
 
 def _one_row(

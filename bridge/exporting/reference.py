@@ -7,7 +7,7 @@ from bridge.arrays import Array
 from bridge.errors import BridgeError
 from bridge.exporting.libraries import quietly, require_sb3
 from bridge.exporting.options import Options
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import Box, NamedSpaces, Space, Spec
 from bridge.spec.gym_spaces import from_gym
 from bridge.traces import Trace
@@ -45,7 +45,7 @@ def trainer_actions(
                 f"the model normalises its observations, but {checkpoint} holds no statistics. "
                 "Give the file that `VecNormalize.save` wrote, with --vec-normalize."
             )
-        given = Given(spec.action_spaces, _game_spaces(spec, model), algorithm)
+        given = LoadArguments(spec.action_spaces, _game_spaces(spec, model), algorithm)
         options = Options(given, vec_normalize=normalizer, frame_stack=frame_stack)
         return Trainer.of(model, options).replay(trace)
 

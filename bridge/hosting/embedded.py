@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from bridge.errors import BridgeError
 from bridge.files import as_path
 from bridge.hosting.host import Host
-from bridge.loading import given_from_flags, open_policy
+from bridge.loading import arguments_from_flags, open_policy
 
 
 def open_host(site_folders: Sequence[str], model: str, flags: Sequence[str | None]) -> Host:
@@ -20,4 +20,4 @@ def open_host(site_folders: Sequence[str], model: str, flags: Sequence[str | Non
             f"{sys.executable}, and can hold only one. Use that, or restart the program or editor."
         )
     path = as_path(model, "model")
-    return Host(open_policy(path, given_from_flags(*flags)), path.stem)
+    return Host(open_policy(path, arguments_from_flags(*flags)), path.stem)

@@ -1,22 +1,21 @@
 """Turning a Spec and its model into one ONNX graph with a free batch axis.
 
-core = Core(model, spec)
+network = VerifiedNetwork(model, spec)
 builder = Builder()
-results = lower(core, builder, Feeds({"obs": builder.input("obs", np.float32, (8,))}))
+results = lower(network, builder, Feeds({"obs": builder.input("obs", np.float32, (8,))}))
 builder.output("jump", results.actions["jump"])
 graph = builder.finish()
 """
 
 from bridge.lowering.builder import Builder
-from bridge.lowering.core import Core, MismatchError
 from bridge.lowering.encoding import Feeds, NoiseInputs
 from bridge.lowering.lower import Results, lower
 from bridge.lowering.operators import UnforeseenGraphError
 from bridge.lowering.values import Rows, Value
+from bridge.lowering.verified_network import MismatchError, VerifiedNetwork
 
 __all__ = [
     "Builder",
-    "Core",
     "Feeds",
     "MismatchError",
     "NoiseInputs",
@@ -24,5 +23,6 @@ __all__ = [
     "Rows",
     "UnforeseenGraphError",
     "Value",
+    "VerifiedNetwork",
     "lower",
 ]

@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 
 from bridge.lowering.builder import Builder
-from bridge.lowering.network import Tensors
 from bridge.lowering.operators import RULES, Call, UnforeseenGraphError
+from bridge.lowering.original_network import Tensors
 from bridge.lowering.values import Rows, Value
 from bridge.models.graphs import SHAPE_OPS, extract, in_running_order, opset, reads, upstream
 from bridge.models.sessions import open_session, run_session

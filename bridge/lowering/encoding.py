@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bridge.lowering.bindings import InputBinding
 from bridge.lowering.builder import Builder
-from bridge.lowering.sockets import Socket
 from bridge.lowering.values import Rows, Value, flat, split, take
 from bridge.noise import Distribution, Draw
 from bridge.spec import (
@@ -55,7 +55,7 @@ class Feeds:
 
 
 def encode(
-    spec: Spec, sockets: Mapping[str, Socket], builder: Builder, feeds: Feeds
+    spec: Spec, bindings: Mapping[str, InputBinding], builder: Builder, feeds: Feeds
 ) -> dict[str, Value]:
     """The value of each of the network's inputs, placeholders aside."""
     observations = {observation.name: observation for observation in spec.observations}
@@ -74,7 +74,7 @@ def encode(
         shares = split(feeds.state, [port.size for port in spec.state_inputs])
         parts |= {port.name: [share] for port, share in zip(spec.state_inputs, shares, strict=True)}
     return {
-        name: builder.concat([flat(builder.cast(v, sockets[name].port.dtype)) for v in values])
+        name: builder.concat([flat(builder.cast(v, bindings[name].port.dtype)) for v in values])
         for name, values in parts.items()
     }
 

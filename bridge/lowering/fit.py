@@ -6,9 +6,9 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.errors import BridgeError
+from bridge.lowering.bindings import InputBinding
 from bridge.lowering.builder import Builder
 from bridge.lowering.encoding import Feeds, encode
-from bridge.lowering.sockets import Socket
 from bridge.lowering.values import Value
 from bridge.models.sessions import open_session, run_session
 from bridge.spec import Action, Box, Columns, Normal, Observation, Reading, Space, Spec
@@ -58,7 +58,7 @@ def example_observation(
     return np.asarray(values, space.array_dtype).reshape(agents, *space.array_shape)
 
 
-def example_inputs(spec: Spec, sockets: Mapping[str, Socket]) -> dict[str, Array]:
+def example_inputs(spec: Spec, bindings: Mapping[str, InputBinding]) -> dict[str, Array]:
     """Rows for each of the network's inputs, encoded as real calls are."""
     random = np.random.default_rng(0)
     builder = Builder()
@@ -78,7 +78,7 @@ def example_inputs(spec: Spec, sockets: Mapping[str, Socket]) -> dict[str, Array
         for port in spec.state_inputs
     ]
     state = feed(np.concatenate(shares, axis=1, dtype=np.float32)) if shares else None
-    inputs = encode(spec, sockets, builder, Feeds(observations, masks, state))
+    inputs = encode(spec, bindings, builder, Feeds(observations, masks, state))
     for index, value in enumerate(inputs.values()):
         builder.output(f"out/{index}", value)
     results = run_session(open_session(builder.finish(), optimize=False), None, arrays)

@@ -7,9 +7,9 @@ import numpy as np
 
 from bridge.lowering.actions import decode_actions, reading_for
 from bridge.lowering.builder import Builder
-from bridge.lowering.core import Core
 from bridge.lowering.encoding import Feeds, encode
 from bridge.lowering.values import Value, flat
+from bridge.lowering.verified_network import VerifiedNetwork
 from bridge.spec import Columns, Normal, Spec
 
 
@@ -27,16 +27,18 @@ class Results:
     scores: list[Value]
 
 
-def lower(core: Core, builder: Builder, feeds: Feeds, extras: Sequence[str] = ()) -> Results:
+def lower(
+    network: VerifiedNetwork, builder: Builder, feeds: Feeds, extras: Sequence[str] = ()
+) -> Results:
     """Write the whole policy between ports that the caller declares.
 
     Raises:
         UnforeseenGraphError: The network cannot be written with a free batch axis.
     """
-    inputs = encode(core.spec, core.network.sockets, builder, feeds)
-    needed = needed_outputs(core.spec, feeds.masks, extras, sampled=feeds.noise is not None)
-    outputs = core.emit(builder, inputs, needed, feeds.noise)
-    return lower_tail(core, builder, outputs, feeds, extras)
+    inputs = encode(network.spec, network.original.bindings, builder, feeds)
+    needed = needed_outputs(network.spec, feeds.masks, extras, sampled=feeds.noise is not None)
+    outputs = network.emit(builder, inputs, needed, feeds.noise)
+    return lower_tail(network, builder, outputs, feeds, extras)
 
 
 def needed_outputs(
@@ -50,10 +52,14 @@ def needed_outputs(
 
 
 def lower_tail(
-    core: Core, builder: Builder, outputs: Mapping[str, Value], feeds: Feeds, extras: Sequence[str]
+    network: VerifiedNetwork,
+    builder: Builder,
+    outputs: Mapping[str, Value],
+    feeds: Feeds,
+    extras: Sequence[str],
 ) -> Results:
     """Write what follows the network, given its `needed_outputs`."""
-    spec = core.spec
+    spec = network.spec
     actions = decode_actions(builder, spec.actions, outputs, feeds.masks, feeds.noise)
     remembered = [
         flat(builder.cast(value, np.float32))
@@ -65,7 +71,7 @@ def lower_tail(
         actions,
         builder.concat(remembered) if remembered else None,
         {
-            extra.name: outputs[extra.output].reshape(core.examples[extra.output].shape[1:])
+            extra.name: outputs[extra.output].reshape(network.examples[extra.output].shape[1:])
             for extra in spec.extras
             if extra.name in extras
         },

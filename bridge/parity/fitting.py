@@ -56,7 +56,7 @@ def fit_inputs(trace: Trace, checker: Checker, spec: Spec) -> Trace:
     state = trace.state if trace.state is not None and trace.state.size else None
     masks = {name: flat(mask) for name, mask in trace.masks.items()}
     try:
-        batch = checker.crowd(arrays, None if state is None else flat(state), masks or None)
+        batch = checker.batch(arrays, None if state is None else flat(state), masks or None)
     except BridgeError as error:
         raise _mismatch(str(error).replace(" for agent ", " at step ")) from None
     observations = dict(zip(arrays, batch.observations, strict=True))

@@ -7,10 +7,10 @@ raises `BridgeError` for one of its own that it refuses. Only readers know train
 from bridge.errors import BridgeError
 from bridge.models import PRODUCER, Model, OnnxModel
 from bridge.readers import godot_rl, ml_agents, mlgo, protomotions, rsl_rl, sb3, schola
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import Spec
 
-__all__ = ["Given", "read_spec"]
+__all__ = ["LoadArguments", "read_spec"]
 
 # The surest signs come first: files beside the model, then constants, then the names of ports.
 # Godot RL and Schola wrap SB3's networks, and an old SB3 actor has weights named like Isaac Lab's.
@@ -25,7 +25,7 @@ _READERS = (
 )
 
 
-def read_spec(model: Model, given: Given) -> Spec | None:
+def read_spec(model: Model, given: LoadArguments) -> Spec | None:
     """The Spec from the first reader that knows `model`, or None if none does."""
     if isinstance(model, OnnxModel) and model.stored.producer_name == PRODUCER:
         return None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count, islice
 
 from bridge.errors import BridgeError, listing
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import Action, Box, NamedSpaces, Output, Rule, Sampling, Space
 
 ACTION_SPACE = "action_space (--action-space)"
@@ -12,7 +12,7 @@ OBSERVATION_SPACE = "observation_space (--observation-space)"
 ALGORITHM = "algorithm (--algorithm)"
 
 
-def required_actions(given: Given, exporter: str, hint: str) -> NamedSpaces:
+def required_actions(given: LoadArguments, exporter: str, hint: str) -> NamedSpaces:
     """The given action space, for a file that holds none. `hint` says where to find it."""
     if given.actions is None:
         raise BridgeError(

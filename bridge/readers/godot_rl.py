@@ -15,7 +15,7 @@ from bridge.readers.arguments import (
     is_continuous,
     required_actions,
 )
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import Wiring, row_shape, wire_by_name, wire_joined
 from bridge.readers.structure import check_deterministic, weights_matching
 from bridge.spec import (
@@ -62,7 +62,7 @@ class _Trainer:
     layouts: tuple[_Layout, ...]
 
 
-def read(model: Model, given: Given) -> Spec | None:
+def read(model: Model, given: LoadArguments) -> Spec | None:
     if not (
         isinstance(model, OnnxModel)
         and any(port.name == "state_ins" for port in model.inputs)
@@ -303,7 +303,7 @@ def _action_assumptions(trainer: _Trainer, actions: tuple[Action, ...]) -> list[
     return found
 
 
-def _observation_assumptions(trainer: _Trainer, wiring: Wiring, given: Given) -> list[str]:
+def _observation_assumptions(trainer: _Trainer, wiring: Wiring, given: LoadArguments) -> list[str]:
     found = [_UNWRAPPED, *wiring.assumptions]
     if len(wiring.inputs) > 1:
         found.append("It was exported with obs_keys in sorted order; another crosses the inputs.")

@@ -9,7 +9,7 @@ from bridge.errors import BridgeError, listing, suggestion
 from bridge.models import Model, OnnxModel, Port
 from bridge.models.graphs import reads, upstream
 from bridge.readers.arguments import ACTION_SPACE, cut, describe
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import Wiring, row_shape, wire_by_name, wire_joined
 from bridge.readers.structure import PASSIVE_OPS, check_deterministic
 from bridge.spec import (
@@ -68,7 +68,7 @@ class Layout:
         return BOX_RULES[self.box_rule or ("none" if self.kind == "finished" else "clip")]
 
 
-def read_layout(model: Model, given: Given, layout: Layout) -> Spec:
+def read_layout(model: Model, given: LoadArguments, layout: Layout) -> Spec:
     """Describe `model` as `layout` says, refusing whatever that leaves open."""
     if not isinstance(model, OnnxModel):
         raise BridgeError(f"{model.path}: --layout describes ONNX files, and this one is TFLite.")
@@ -225,7 +225,7 @@ def _in_one_output(action: str, places: Sequence[tuple[str, int]]) -> tuple[str,
     return names[0], tuple(column for _, column in places)
 
 
-def _wire(model: OnnxModel, ports: Mapping[str, Port], given: Given) -> Wiring:
+def _wire(model: OnnxModel, ports: Mapping[str, Port], given: LoadArguments) -> Wiring:
     spaces = given.observations
     if size := _unbatched_size(model):
         (port,) = model.inputs

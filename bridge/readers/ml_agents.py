@@ -9,7 +9,7 @@ from bridge.arrays import Shape
 from bridge.errors import BridgeError, listing
 from bridge.models import Model, OnnxModel, Port
 from bridge.readers.arguments import ACTION_SPACE, OBSERVATION_SPACE
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.ml_agents_actions import Constants, bare_name, read_actions
 from bridge.readers.observations import Steps, Wiring, declared_space, row_shape, wire_by_name
 from bridge.spec import (
@@ -34,7 +34,7 @@ _OTHER_INPUTS = ("action_masks", *_MEMORY, "sequence_length", "prev_action")
 _NEXT_MEMORY = Expose("next_memories", "LSTM", "output", ports=(1, 2))
 
 
-def read(model: Model, given: Given) -> Spec | None:
+def read(model: Model, given: LoadArguments) -> Spec | None:
     if not isinstance(model, OnnxModel):
         return None
     outputs = {bare_name(port.name): port.name for port in model.outputs}
@@ -165,7 +165,7 @@ def _scrambled_if_needed(model: OnnxModel, port: Port, wired: ObservationInput) 
     return replace(wired, parts=(replace(wired.parts[0], steps=steps),))
 
 
-def _assumptions(wiring: Wiring, given: Given) -> list[str]:
+def _assumptions(wiring: Wiring, given: LoadArguments) -> list[str]:
     found = [
         "The observations are the agent's sensors sorted by name, as Unity sorts them, with any "
         "stacked frames oldest first.",

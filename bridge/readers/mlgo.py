@@ -12,7 +12,7 @@ from bridge.files import parse_json, read_text
 from bridge.models import Model, Port, TfliteModel
 from bridge.models.flatbuffer import Contents, read_contents
 from bridge.readers.arguments import ACTION_SPACE, describe, named_or
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import declared_space, wire_by_name
 from bridge.spec import (
     Action,
@@ -52,7 +52,7 @@ class _Entry(msgspec.Struct):
     tensor_spec: _TensorSpec
 
 
-def read(model: Model, given: Given) -> Spec | None:
+def read(model: Model, given: LoadArguments) -> Spec | None:
     if not isinstance(model, TfliteModel):
         return None
     features = _features(model)

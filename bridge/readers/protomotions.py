@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bridge.errors import BridgeError, listing
 from bridge.models import Model, OnnxModel
 from bridge.readers.arguments import ACTION_SPACE, continuous_actions, named_or
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import declared_space, wire_by_name
 from bridge.readers.protomotions_files import (
     SAME_EXPORT,
@@ -44,7 +44,7 @@ _PAST_THE_MEAN = Unavailable("the pipeline computes its targets from the mean, i
 _EXPORT_THE_MEAN = "Export a module that gives 'mean_action'."
 
 
-def read(model: Model, given: Given) -> Spec | None:
+def read(model: Model, given: LoadArguments) -> Spec | None:
     if not isinstance(model, OnnxModel):
         return None
     json_path, yaml_path = beside(model, ".json"), beside(model, ".yaml")
@@ -78,7 +78,7 @@ def _looks_like_a_module(model: OnnxModel) -> bool:
     return in_domain or bool(weights_matching(model, _MODULE_WEIGHTS))
 
 
-def _read_module(model: OnnxModel, path: Path, notes: ModuleNotes, given: Given) -> Spec:
+def _read_module(model: OnnxModel, path: Path, notes: ModuleNotes, given: LoadArguments) -> Spec:
     check_module(model, path, notes)
     ports = {notes.input_mapping[port.name]: port for port in model.inputs}
     own: dict[str, Space] = {
@@ -161,7 +161,7 @@ def _module_assumptions(path: Path, notes: ModuleNotes, key: str) -> list[str]:
 
 
 def _read_pipeline(
-    model: OnnxModel, path: Path, keys: dict[str, str], period: float | None, given: Given
+    model: OnnxModel, path: Path, keys: dict[str, str], period: float | None, given: LoadArguments
 ) -> Spec:
     inputs, names = [port.name for port in model.inputs], [port.name for port in model.outputs]
     if set(keys) != set(inputs) or len(set(keys.values())) != len(keys):

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from bridge.errors import BridgeError
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import (
     Action,
     Box,
@@ -33,7 +33,7 @@ class _Piece(NamedTuple):
     stop: int
 
 
-def rename_actions(spec: Spec, given: Given, source: str) -> Spec:
+def rename_actions(spec: Spec, given: LoadArguments, source: str) -> Spec:
     """`spec` with the actions of `given`, which must cut its own, in order, into like pieces."""
     limit = f"{source} describes this model, so arguments may only rename or split its actions"
     if given.algorithm is not None:

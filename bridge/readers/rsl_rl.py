@@ -3,7 +3,7 @@
 from bridge.errors import BridgeError
 from bridge.models import Model, OnnxModel, Port
 from bridge.readers.arguments import ACTION_SPACE, continuous_actions, named_or
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import Wiring, row_shape, wire_by_name, wire_joined
 from bridge.readers.structure import check_deterministic, measured, weights_matching
 from bridge.spec import Box, NamedSpaces, Rule, Spec, StateInput, Unavailable
@@ -16,7 +16,7 @@ _PORTS = (
 _NO_SPREAD = Unavailable("the export holds the mean but not its spread")
 
 
-def read(model: Model, given: Given) -> Spec | None:
+def read(model: Model, given: LoadArguments) -> Spec | None:
     if not isinstance(model, OnnxModel):
         return None
     images = _image_inputs(model)

@@ -11,7 +11,7 @@ from bridge.readers.arguments import (
     check_counted_from_zero,
     required_actions,
 )
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import wire_by_name
 from bridge.readers.sb3_actions import decode_output
 from bridge.readers.sb3_networks import UNWRAPPED, check_network, encode, find_head
@@ -30,7 +30,7 @@ _WHERE_TO_FIND_ACTIONS = (
 )
 
 
-def read(model: Model, given: Given) -> Spec | None:
+def read(model: Model, given: LoadArguments) -> Spec | None:
     if not isinstance(model, OnnxModel) or (head := find_head(model)) is None:
         return None
     spaces = required_actions(given, "Stable-Baselines3", _WHERE_TO_FIND_ACTIONS)
@@ -94,7 +94,7 @@ def _is_value(model: OnnxModel, output: str) -> bool:
     return any(re.search(r"(^|\.)value_net\.(weight|bias)$", name) for name in names)
 
 
-def _assumptions(model: OnnxModel, given: Given, actions: tuple[Action, ...]) -> list[str]:
+def _assumptions(model: OnnxModel, given: LoadArguments, actions: tuple[Action, ...]) -> list[str]:
     found = [UNWRAPPED]
     if given.observations is None:
         found.append(

@@ -12,7 +12,7 @@ from bridge.readers.arguments import (
     check_counted_from_zero,
     required_actions,
 )
-from bridge.readers.given import Given
+from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import Steps, Wiring, flat_steps, wire_by_name, wire_joined
 from bridge.readers.sb3_actions import Decoded, decode_logits, decode_output
 from bridge.readers.sb3_networks import (
@@ -32,7 +32,7 @@ _Layout = Literal["1.0", "1.1 to 2.0", "2.1"]
 _PLACEHOLDER = "state_in"
 
 
-def read(model: Model, given: Given) -> Spec | None:
+def read(model: Model, given: LoadArguments) -> Spec | None:
     if not isinstance(model, OnnxModel):
         return None
     head = find_head(model)
@@ -97,7 +97,7 @@ def _refuse_other_trainers(model: OnnxModel) -> None:
         )
 
 
-def _layout_of(model: OnnxModel, head: Head, given: Given) -> _Layout | None:
+def _layout_of(model: OnnxModel, head: Head, given: LoadArguments) -> _Layout | None:
     if _has_placeholder(model):
         return "1.1 to 2.0"
     if (

@@ -4,7 +4,7 @@ import threading
 
 from bridge.checking import Batch
 from bridge.errors import BridgeError
-from bridge.lowering import Core
+from bridge.lowering import VerifiedNetwork
 from bridge.models import Model
 from bridge.models.sessions import GraphError, Hardware
 from bridge.policy import Step
@@ -23,7 +23,7 @@ class Engine:
     """
 
     def __init__(self, model: Model, spec: Spec, hardware: Hardware) -> None:
-        self.core = Core(model, spec)
+        self.network = VerifiedNetwork(model, spec)
         self.hardware = hardware
         self.revision = revision_of(model.digest, spec)
         self._programs: dict[Variant, Program] = {}
@@ -41,7 +41,7 @@ class Engine:
         self.lanes: list[Lane] = []
 
     def new_lane(self) -> Lane:
-        return Lane(self.plain, self.core.spec)
+        return Lane(self.plain, self.network.spec)
 
     def run(self, batch: Batch) -> Step:
         agents, _, state, masks, seed, extras, revision = batch
@@ -73,7 +73,7 @@ class Engine:
 
     def _build(self, variant: Variant) -> Program:
         try:
-            return Program(self.core, variant, self.hardware, self.revision)
+            return Program(self.network, variant, self.hardware, self.revision)
         except GraphError as error:
-            path = self.core.network.model.path
+            path = self.network.original.model.path
             raise BridgeError(f"{path}: onnxruntime cannot run it as described: {error}") from None

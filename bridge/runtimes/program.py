@@ -7,7 +7,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.checking import Batch, all_finite
 from bridge.errors import BridgeError
-from bridge.lowering import Builder, Core, UnforeseenGraphError, lower
+from bridge.lowering import Builder, UnforeseenGraphError, VerifiedNetwork, lower
 from bridge.lowering.encoding import encode
 from bridge.lowering.lower import lower_tail, needed_outputs
 from bridge.models.sessions import Hardware, Session, direct_run, gist, open_session
@@ -29,16 +29,18 @@ class Program:
         obstacle: What kept the network out of that one graph, if anything did.
     """
 
-    def __init__(self, core: Core, variant: Variant, hardware: Hardware, revision: str) -> None:
+    def __init__(
+        self, network: VerifiedNetwork, variant: Variant, hardware: Hardware, revision: str
+    ) -> None:
         self.revision = revision
         self.session: Session | None = None
         self.obstacle: str | None = None
-        self._path = core.network.model.path
+        self._path = network.original.model.path
         try:
-            self._run = self._in_one_graph(core, variant, hardware)
+            self._run = self._in_one_graph(network, variant, hardware)
         except UnforeseenGraphError as error:
             self.obstacle = str(error)
-            self._run = self._in_stages(core, variant, hardware)
+            self._run = self._in_stages(network, variant, hardware)
 
     def run(self, batch: Batch) -> Step:
         layout = self.outputs
@@ -80,18 +82,18 @@ class Program:
                     "bad_output",
                 )
 
-    def _in_one_graph(self, core: Core, variant: Variant, hardware: Hardware) -> _Run:
+    def _in_one_graph(self, network: VerifiedNetwork, variant: Variant, hardware: Hardware) -> _Run:
         builder = Builder()
-        self.inputs = InputLayout(core.spec, variant, builder)
+        self.inputs = InputLayout(network.spec, variant, builder)
         self.outputs = OutputLayout(
-            lower(core, builder, self.inputs.feeds, variant.extras), builder
+            lower(network, builder, self.inputs.feeds, variant.extras), builder
         )
         self.session = open_session(builder.finish(), hardware)
         return direct_run(self.session)
 
-    def _in_stages(self, core: Core, variant: Variant, hardware: Hardware) -> _Run:
+    def _in_stages(self, network: VerifiedNetwork, variant: Variant, hardware: Hardware) -> _Run:
         """Encode, run the file's own network on as many agents as it takes, and decode."""
-        spec = core.spec
+        spec = network.spec
         if variant.sampled and any(isinstance(a.sampling, InGraph) for a in spec.actions):
             raise BridgeError(
                 f"seed: the noise of {self._path.name} is inside its graph, and out of reach "
@@ -100,26 +102,29 @@ class Program:
             )
         head, tail = Builder(), Builder()
         head_feeds = InputLayout(spec, variant, head).feeds
-        encoded = encode(spec, core.network.sockets, head, head_feeds)
+        encoded = encode(spec, network.original.bindings, head, head_feeds)
         for index, value in enumerate(encoded.values()):
             head.output(f"out/{index}", value)
         self.inputs = InputLayout(spec, variant, tail)
         needed = needed_outputs(spec, head_feeds.masks, variant.extras, sampled=variant.sampled)
         outputs = {
             name: tail.input(
-                f"raw/{name}", core.examples[name].dtype, core.examples[name].shape[1:]
+                f"raw/{name}", network.examples[name].dtype, network.examples[name].shape[1:]
             )
             for name in needed
         }
-        results = lower_tail(core, tail, outputs, self.inputs.feeds, variant.extras)
+        results = lower_tail(network, tail, outputs, self.inputs.feeds, variant.extras)
         self.outputs = OutputLayout(results, tail)
         encoder, decoder = open_session(head.finish()), open_session(tail.finish())
         encoder_inputs = [port.name for port in encoder.get_inputs()]
-        network, batch = core.network.runner(needed, hardware), core.largest_batch(needed)
+        run_network, batch = (
+            network.original.runner(needed, hardware),
+            network.largest_batch(needed),
+        )
 
         def run(names: list[str], arrays: dict[str, Array]) -> list[Array]:
             rows = encoder.run(None, {name: arrays[name] for name in encoder_inputs})
-            for name, raw in network(dict(zip(encoded, rows, strict=True)), batch).items():
+            for name, raw in run_network(dict(zip(encoded, rows, strict=True)), batch).items():
                 arrays[f"raw/{name}"] = raw.reshape(len(raw), *outputs[name].shape)
             decoded: list[Array] = decoder.run(names, arrays)
             return decoded

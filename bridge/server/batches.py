@@ -115,7 +115,7 @@ def _run(policy: LocalPolicy, calls: list[Call], record: Recorder | None) -> Out
             "stale_state",
         )
     obs, masks, state = (first.obs, first.masks, first.state) if len(calls) == 1 else _join(calls)
-    batch = policy.checker.crowd(obs, state, masks, first.seed, header.extras)
+    batch = policy.checker.batch(obs, state, masks, first.seed, header.extras)
     step = policy.run(batch)
     arrays = step_arrays(step)
     if len(calls) == 1:

@@ -6,7 +6,7 @@ import pytest
 
 import bridge
 from bridge.models import PRODUCER, open_model
-from bridge.readers import Given, read_spec
+from bridge.readers import LoadArguments, read_spec
 from tests.support.corpus import Case, cases
 
 NEED_ACTIONS = [*cases("godot-*"), *cases("sb3-*"), *cases("schola-*")]
@@ -42,11 +42,11 @@ def test_inspect_lists_every_assumption(cli):
 
 def test_no_reader_claims_a_file_that_we_wrote(tmp_path):
     path = Case("rslrl-mlp").copy_to(tmp_path).model
-    assert read_spec(open_model(path), Given()) is not None
+    assert read_spec(open_model(path), LoadArguments()) is not None
     model = onnx.load(path)
     model.producer_name = PRODUCER
     onnx.save(model, path)
-    assert read_spec(open_model(path), Given()) is None
+    assert read_spec(open_model(path), LoadArguments()) is None
 
 
 @pytest.mark.parametrize("case", [c for c in cases() if c.model.suffix == ".onnx"], ids=str)

@@ -8,7 +8,7 @@ from stable_baselines3 import PPO
 
 import bridge
 from bridge import BridgeError
-from bridge.loading import given_from_flags, open_policy
+from bridge.loading import arguments_from_flags, open_policy
 from tests.support import recipes
 from tests.support.corpus import Case
 from tests.support.mutants import Mutant
@@ -25,7 +25,9 @@ def raw_output(case):
 
 def with_game_spaces(case, observation_space):
     actions = json.dumps(case.facts["given"]["action_space"])
-    return open_policy(case.model, given_from_flags(actions, json.dumps(observation_space), None))
+    return open_policy(
+        case.model, arguments_from_flags(actions, json.dumps(observation_space), None)
+    )
 
 
 @pytest.mark.parametrize("dynamo", [False, True])

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge import BridgeError
-from bridge.loading import given_from_flags, resolve
+from bridge.loading import arguments_from_flags, resolve
 from bridge.spec import sidecar
 from tests.support.corpus import cases
 
@@ -26,7 +26,7 @@ def spec_of(case):
     spaces = [
         json.dumps(given[k]) if k in given else None for k in ("action_space", "observation_space")
     ]
-    return resolve(case.model, given_from_flags(*spaces, given.get("algorithm"))).spec
+    return resolve(case.model, arguments_from_flags(*spaces, given.get("algorithm"))).spec
 
 
 def test_the_published_schema_is_current():

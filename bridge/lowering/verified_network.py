@@ -11,8 +11,8 @@ from bridge.lowering.batching import SingleAgentRun, Substitute
 from bridge.lowering.builder import Builder
 from bridge.lowering.encoding import NoiseInputs
 from bridge.lowering.fit import check_outputs, example_inputs, outputs_read
-from bridge.lowering.network import Network, Tensors
 from bridge.lowering.operators import UnforeseenGraphError
+from bridge.lowering.original_network import OriginalNetwork, Tensors
 from bridge.lowering.shrinking import single_agent_guesses
 from bridge.lowering.values import Value, flat
 from bridge.models import Model, OnnxModel
@@ -25,7 +25,7 @@ class MismatchError(BridgeError):
     """A Spec that does not describe its model. Whoever knows the Spec's source adds the fix."""
 
 
-class Core:
+class VerifiedNetwork:
     """The network in the middle of a policy.
 
     Attributes:
@@ -41,8 +41,8 @@ class Core:
         self.spec = spec
         self._runs: dict[tuple[str, ...], SingleAgentRun] = {}
         try:
-            self.network = Network(model, spec)
-            self._inputs = example_inputs(spec, self.network.sockets)
+            self.original = OriginalNetwork(model, spec)
+            self._inputs = example_inputs(spec, self.original.bindings)
             self.chunk, self.examples = self._run_original()
             check_outputs(spec, self.examples)
         except GraphError as error:
@@ -69,35 +69,35 @@ class Core:
 
     def largest_batch(self, outputs: Sequence[str]) -> int | None:
         """How many agents the original graph can take at a time; None for any number."""
-        if self.network.batch is None and self.chunk == 1:
+        if self.original.batch is None and self.chunk == 1:
             try:
-                if self._agrees(self.network.runner(outputs)(self._inputs, None)):
+                if self._agrees(self.original.runner(outputs)(self._inputs, None)):
                     return None
             except BridgeError:
                 pass
         return self.chunk
 
     def _run_original(self) -> tuple[int, dict[str, Array]]:
-        run = self.network.runner(outputs_read(self.spec))
-        chunk = self.network.batch or self.spec.export_batch or 1
+        run = self.original.runner(outputs_read(self.spec))
+        chunk = self.original.batch or self.spec.export_batch or 1
         try:
             return chunk, run(self._inputs, chunk)
         except GraphError:
-            if self.network.batch or chunk == 1:
+            if self.original.batch or chunk == 1:
                 raise
         return 1, run(self._inputs, 1)
 
     def _verified_run(self, outputs: Sequence[str]) -> SingleAgentRun:
-        graph = self.network.graph
+        graph = self.original.graph
         if graph is None:
             raise UnforeseenGraphError("a TFLite graph, which cannot be rewritten as ONNX")
-        tensors = self.network.tensors(outputs)
+        tensors = self.original.tensors(outputs)
         # With every choice allowed, what depends only on masks is a constant of unmasked graphs.
         unmasked = {port.name for port in self.spec.inputs if isinstance(port, MaskInput)}
         rows = {k: np.ones_like(v) if k in unmasked else v for k, v in self._inputs.items()}
         feeds = {
-            name: socket.arrange(rows[name][:1] if name in rows else None, 1)
-            for name, socket in self.network.sockets.items()
+            name: binding.arrange(rows[name][:1] if name in rows else None, 1)
+            for name, binding in self.original.bindings.items()
         }
         for guess in single_agent_guesses(extract(graph.proto, tensors), self.chunk):
             try:
@@ -131,14 +131,14 @@ class Core:
     ) -> dict[str, Value]:
         values = run.emit(builder, inputs, self._noise_source(noise))
         return {
-            output: builder.concat([flat(values[name]) for name in self.network.sources[output]])
+            output: builder.concat([flat(values[name]) for name in self.original.sources[output]])
             for output in outputs
         }
 
     def _noise_source(self, noise: NoiseInputs | None) -> Substitute:
-        assert self.network.graph is not None
+        assert self.original.graph is not None
         first = STREAMS_PER_ACTION * len(self.spec.actions)
-        streams = {name: first + index for index, name in enumerate(self.network.graph.noise)}
+        streams = {name: first + index for index, name in enumerate(self.original.graph.noise)}
 
         def substitute(name: str, size: int) -> Value | None:
             if name not in streams:

@@ -13,7 +13,7 @@ from bridge.spec.checks import encoded_shape
 
 
 @dataclass(frozen=True)
-class Socket:
+class InputBinding:
     """A graph input that the Spec feeds.
 
     Attributes:
@@ -41,24 +41,24 @@ class Socket:
         return np.ascontiguousarray(stacked).view(self.port.dtype).reshape(self.shape(agents))
 
 
-def match_inputs(model: Model, spec: Spec) -> tuple[dict[str, Socket], int | None]:
-    """The socket for each input, and the only batch size that the graph declares, if any."""
+def match_inputs(model: Model, spec: Spec) -> tuple[dict[str, InputBinding], int | None]:
+    """The binding for each input, and the only batch size that the graph declares, if any."""
     ports = {port.name: port for port in model.inputs}
     if ports.keys() != (fed := {entry.name: entry for entry in spec.inputs}).keys():
         raise BridgeError(f"the graph's inputs are {listing(ports)}, but {listing(fed)} are fed")
-    sockets = {
-        name: _data_socket(ports[name], _row_shape(entry, spec))
+    bindings = {
+        name: _data_binding(ports[name], _row_shape(entry, spec))
         for name, entry in fed.items()
         if isinstance(entry, ObservationInput | MaskInput)
     }
-    sizes = [1 if s.batch_axis is None else (*s.port.shape, None)[0] for s in sockets.values()]
+    sizes = [1 if s.batch_axis is None else (*s.port.shape, None)[0] for s in bindings.values()]
     batch = max(filter(None, sizes), default=None)
     for name, entry in fed.items():
         if isinstance(entry, StateInput):
-            sockets[name] = _state_socket(ports[name], entry, batch or 1)
+            bindings[name] = _state_binding(ports[name], entry, batch or 1)
         elif isinstance(entry, ConstantInput):
-            sockets[name] = _constant_socket(ports[name], entry, batch)
-    return sockets, batch
+            bindings[name] = _constant_binding(ports[name], entry, batch)
+    return bindings, batch
 
 
 def _row_shape(entry: Input, spec: Spec) -> Shape:
@@ -70,10 +70,10 @@ def _row_shape(entry: Input, spec: Spec) -> Shape:
     return shapes[0] if len(shapes) == 1 else (sum(map(math.prod, shapes)),)
 
 
-def _data_socket(port: Port, offered: Shape) -> Socket:
+def _data_binding(port: Port, offered: Shape) -> InputBinding:
     size, declared = math.prod(offered), port.shape[1:]
     if not port.shape:
-        return Socket(port, offered)
+        return InputBinding(port, offered)
     if len(declared) == len(offered):
         row = tuple(fixed or given for fixed, given in zip(declared, offered, strict=True))
     else:
@@ -82,13 +82,13 @@ def _data_socket(port: Port, offered: Shape) -> Socket:
         # A flat vector may fill any shape, but a picture in another layout is a mistake.
         long_axes = [[length for length in shape if length > 1] for shape in (row, offered)]
         if long_axes[0] == long_axes[1] or min(map(len, long_axes)) < 2:
-            return Socket(port, row)
+            return InputBinding(port, row)
     elif port.shape == (size,):
-        return Socket(port, (size,), batch_axis=None)
+        return InputBinding(port, (size,), batch_axis=None)
     raise BridgeError(f"the graph's input is {port}, but each agent's share is {list(offered)}")
 
 
-def _state_socket(port: Port, entry: StateInput, batch: int) -> Socket:
+def _state_binding(port: Port, entry: StateInput, batch: int) -> InputBinding:
     if port.shape and port.row_shape is not None:
         declared = math.prod(length or batch for length in port.shape)
         if declared not in (entry.size, entry.size * batch):
@@ -97,12 +97,16 @@ def _state_socket(port: Port, entry: StateInput, batch: int) -> Socket:
             )
         if entry.batch_axis == 0:
             has_batch = port.width == entry.size
-            return Socket(port, port.row_shape) if has_batch else Socket(port, entry.shape, None)
-    return Socket(port, entry.shape, entry.batch_axis)
+            return (
+                InputBinding(port, port.row_shape)
+                if has_batch
+                else InputBinding(port, entry.shape, None)
+            )
+    return InputBinding(port, entry.shape, entry.batch_axis)
 
 
-def _constant_socket(port: Port, entry: ConstantInput, batch: int | None) -> Socket:
+def _constant_binding(port: Port, entry: ConstantInput, batch: int | None) -> InputBinding:
     shape = tuple(length or 1 for length in port.shape)
     if port.shape and port.shape[0] in (None, batch):
-        return Socket(port, shape[1:], 0, entry.value)
-    return Socket(port, shape, None, entry.value)
+        return InputBinding(port, shape[1:], 0, entry.value)
+    return InputBinding(port, shape, None, entry.value)

@@ -7,8 +7,8 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.errors import BridgeError, listing
+from bridge.lowering.bindings import match_inputs
 from bridge.lowering.edits import RepairedGraph
-from bridge.lowering.sockets import match_inputs
 from bridge.models import Model, OnnxModel
 from bridge.models.graphs import extract, random_ops
 from bridge.models.sessions import Hardware, open_session, run_session
@@ -17,7 +17,7 @@ from bridge.spec import ExposeWeight, Spec
 Tensors = Mapping[str, Array]
 
 
-class Network:
+class OriginalNetwork:
     """A model whose ports match a Spec.
 
     Attributes:
@@ -28,7 +28,7 @@ class Network:
 
     def __init__(self, model: Model, spec: Spec) -> None:
         self.model = model
-        self.sockets, self.batch = match_inputs(model, spec)
+        self.bindings, self.batch = match_inputs(model, spec)
         self.graph = RepairedGraph(model, spec.edits) if isinstance(model, OnnxModel) else None
         if self.graph is None and spec.edits:
             raise BridgeError("edits apply only to ONNX graphs")
@@ -66,9 +66,9 @@ class Network:
             graph = extract(self.graph.proto, names)
             session = open_session(graph, hardware, optimize=hardware is not None)
             run = functools.partial(run_session, session, names)
-            sockets = {port.name: self.sockets[port.name] for port in graph.graph.input}
+            bindings = {port.name: self.bindings[port.name] for port in graph.graph.input}
         else:
-            run, sockets = functools.partial(self.model.run, names), self.sockets
+            run, bindings = functools.partial(self.model.run, names), self.bindings
 
         def run_rows(rows: Tensors, batch: int | None) -> dict[str, Array]:
             agents = len(next(iter(rows.values())))
@@ -78,8 +78,8 @@ class Network:
                 # The last agent stands in for the missing ones, since zeros may be invalid.
                 chosen = np.minimum(np.arange(start, start + batch), agents - 1)
                 feeds = {
-                    name: socket.arrange(rows[name][chosen] if name in rows else None, batch)
-                    for name, socket in sockets.items()
+                    name: binding.arrange(rows[name][chosen] if name in rows else None, batch)
+                    for name, binding in bindings.items()
                 }
                 results = dict(zip(names, run(feeds), strict=True))
                 chunks.append([self._rows_of(output, results, batch) for output in outputs])
