@@ -1,0 +1,1 @@
+"""From a baked graph to the tensor program that every language prints."""
