@@ -13,6 +13,7 @@ extends RefCounted
 const PBActionReader := preload("internal/action_reader.gd")
 const PBDocuments := preload("internal/documents.gd")
 const PBField := preload("internal/field.gd")
+const PBKnownFields := preload("internal/known_fields.gd")
 const PBMasks := preload("internal/masks.gd")
 const PBResult := preload("result.gd")
 const PBTensors := preload("internal/tensors.gd")
@@ -73,6 +74,9 @@ func _read(sidecar: Dictionary) -> String:
 	var version: Variant = sidecar.get("format_version")
 	if not PBDocuments.is_whole(version, _FORMAT_VERSION, _FORMAT_VERSION):
 		return "Expected a sidecar whose format_version is %d, got %s." % [_FORMAT_VERSION, version]
+	var unknown := PBKnownFields.fault_in(sidecar)
+	if unknown:
+		return unknown
 	_read_widths(sidecar)
 	for entry: Variant in PBDocuments.list(sidecar.get("actions")):
 		var reader := PBActionReader.new(PBDocuments.object(entry), _widths)

@@ -25,7 +25,7 @@ enum Fallback {
 enum KeyOrder {
 	ASK,  ## Unknown: the node asks if the two orders differ.
 	DECLARED,  ## The order of [code]get_action_space()[/code].
-	SORTED,  ## Alphabetical, as with godot-rl 0.8.2 and Gymnasium 1.0.0.
+	SORTED,  ## Alphabetical.
 }
 
 # As a type, a game's own `class_name Agent` would win over a constant here, hence the prefix.

@@ -31,8 +31,7 @@ static func question_about_order(actions: Dictionary) -> String:
 		"Set Key Order on the PolicyBridge node: the model cannot show whether it was trained on "
 		+ "the actions as declared (%s) " % PBDocuments.listing(actions.keys())
 		+ "or sorted (%s). " % PBDocuments.listing(sorted.keys())
-		+ "Training sorted them with Gymnasium 1.0.0, which pip picks for godot-rl 0.8.2, with "
-		+ "godot-rl before 0.7.0, and with a plugin from before December 2023."
+		+ 'See "Key order" in docs/exporters.md.'
 	)
 
 
