@@ -39,7 +39,7 @@ def bare_run(policy: LocalPolicy, agents: int) -> Callable[[], object]:
     session = bare_session(policy.model.path)
     feeds = {
         name: _RANDOM.normal(size=binding.shape(agents)).astype(binding.port.dtype)
-        for name, binding in policy.engine.network.original.bindings.items()
+        for name, binding in policy.runner.network.original.bindings.items()
     }
     wanted = [output.name for output in policy.spec.outputs]
     wanted += [port.output for port in policy.spec.state_inputs if port.output]

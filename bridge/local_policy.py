@@ -12,7 +12,7 @@ from bridge.files import StrPath, as_path, is_folder, replacing
 from bridge.models import Model
 from bridge.models.sessions import Hardware
 from bridge.policy import Actions, Masks, Policy, Step
-from bridge.runtimes.engine import Engine
+from bridge.runtimes.runner import Runner
 from bridge.spec import Spec
 from bridge.spec.sidecar import is_sidecar, sidecar_path, write_sidecar
 
@@ -21,28 +21,23 @@ class LocalPolicy(Policy):
     """What `bridge.load` returns: a `Policy` whose weights can also be read and replaced."""
 
     def __init__(self, model: Model, spec: Spec, hardware: Hardware | None = None) -> None:
-        self.engine = Engine(model, spec, hardware or Hardware())
-        super().__init__(spec, self.engine.revision)
+        self.runner = Runner(model, spec, hardware or Hardware())
+        super().__init__(spec, self.runner.revision)
+
+    @property
+    def engine(self) -> Runner:
+        return self.runner
 
     @property
     def model(self) -> Model:
-        return self.engine.network.original.model
+        return self.runner.network.original.model
 
     def act(self, obs: Any, *, masks: Masks | None = None, seed: int | None = None) -> Actions:
-        engine = self.engine
-        if masks is None and seed is None and engine.has_lanes and not self._has_memory:
-            try:
-                lane = engine.lanes.pop()
-            except IndexError:
-                lane = engine.new_lane()
-            actions = lane.act(obs)
-            engine.lanes.append(lane)
-            if actions is not None:
-                return actions
-        return super().act(obs, masks=masks, seed=seed)
+        actions = self.runner.act(obs) if masks is None and seed is None else None
+        return actions or super().act(obs, masks=masks, seed=seed)
 
     def run(self, batch: Batch) -> Step:
-        return self.engine.run(batch)
+        return self.runner.run(batch)
 
     def get_weights(self) -> Array:
         """The model's parameters as one flat float32 vector, which is the caller's to change."""
@@ -58,8 +53,8 @@ class LocalPolicy(Policy):
         """
         from bridge.weights import with_weights
 
-        self.engine = Engine(with_weights(self.model, weights), self.spec, self.engine.hardware)
-        self.revision = self.engine.revision
+        self.runner = Runner(with_weights(self.model, weights), self.spec, self.runner.hardware)
+        self.revision = self.runner.revision
 
     def save(self, path: StrPath) -> None:
         """Write the model, with its present weights and in one file, and its sidecar beside it."""

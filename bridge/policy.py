@@ -82,9 +82,8 @@ class Policy(ABC):
                 f"act() keeps no memory, but this policy remembers {self.spec.state_size} numbers "
                 "from step to step. Use `agent = policy.agent()` and `agent.act(obs)`, or step()."
             )
-        return first_row(
-            self.run(self.checker.batch(obs, None, masks, seed, unbatched=True)).actions
-        )
+        batch = self.checker.batch(obs, None, masks, seed, unbatched=True)
+        return first_row(self.run(batch).actions)
 
     def step(
         self,

@@ -13,7 +13,7 @@ from bridge.noise import make_noise
 from bridge.spec import Spec
 
 
-class Variant(NamedTuple):
+class CallKind(NamedTuple):
     """A kind of call. Each has a graph of its own, so that none pays for what it does not use."""
 
     masked: bool = False
@@ -24,11 +24,11 @@ class Variant(NamedTuple):
 class InputLayout:
     """Declares a graph's inputs, and fills them from a batch."""
 
-    def __init__(self, spec: Spec, variant: Variant, builder: Builder) -> None:
+    def __init__(self, spec: Spec, kind: CallKind, builder: Builder) -> None:
         self.observations = [f"obs/{observation.name}" for observation in spec.observations]
-        self._mask_sizes = spec.mask_sizes if variant.masked else {}
+        self._mask_sizes = spec.mask_sizes if kind.masked else {}
         self._state_size = spec.state_size
-        self._is_plain = not (variant.masked or variant.sampled or spec.state_size)
+        self._is_plain = not (kind.masked or kind.sampled or spec.state_size)
         self.feeds = Feeds(
             {
                 entry.name: builder.input(name, entry.space.array_dtype, entry.space.array_shape)
@@ -39,7 +39,7 @@ class InputLayout:
                 for name, n in self._mask_sizes.items()
             },
             builder.input("state", np.float32, (spec.state_size,)) if spec.state_size else None,
-            NoiseInputs(builder) if variant.sampled else None,
+            NoiseInputs(builder) if kind.sampled else None,
         )
 
     def fill(self, batch: Batch) -> dict[str, Array]:

@@ -1,4 +1,4 @@
-"""One kind of call to one policy, ready to run."""
+"""One kind of call to one policy, for any number of agents."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ from bridge.lowering.encoding import encode
 from bridge.lowering.lower import lower_tail, needed_outputs
 from bridge.models.sessions import Hardware, Session, direct_run, gist, open_session
 from bridge.policy import Step
-from bridge.runtimes.layout import InputLayout, OutputLayout, Variant
+from bridge.runtimes.layout import CallKind, InputLayout, OutputLayout
 from bridge.spec import InGraph
 
 _Run = Callable[[list[str], dict[str, Array]], list[Array]]
@@ -21,7 +21,7 @@ _Run = Callable[[list[str], dict[str, Array]], list[Array]]
 _MOST_AGENTS_A_RUN = 4096
 
 
-class Program:
+class BatchSession:
     """Runs batches of any size. Threads may share it.
 
     Attributes:
@@ -30,17 +30,17 @@ class Program:
     """
 
     def __init__(
-        self, network: VerifiedNetwork, variant: Variant, hardware: Hardware, revision: str
+        self, network: VerifiedNetwork, kind: CallKind, hardware: Hardware, revision: str
     ) -> None:
         self.revision = revision
         self.session: Session | None = None
         self.obstacle: str | None = None
         self._path = network.original.model.path
         try:
-            self._run = self._in_one_graph(network, variant, hardware)
+            self._run = self._in_one_graph(network, kind, hardware)
         except UnforeseenGraphError as error:
             self.obstacle = str(error)
-            self._run = self._in_stages(network, variant, hardware)
+            self._run = self._in_stages(network, kind, hardware)
 
     def run(self, batch: Batch) -> Step:
         layout = self.outputs
@@ -71,7 +71,7 @@ class Program:
         return [np.concatenate(parts) for parts in zip(*slices, strict=True)]
 
     def _refuse_broken(self, output: Array, step: Step) -> None:
-        """A score may be infinite, as a masked one often is. Nothing may be NaN."""
+        """A logit may be infinite, as masked ones are; an action may not. Nothing may be NaN."""
         results = [*step.actions.values(), *([] if step.state is None else [step.state])]
         for bad in (np.isnan(output), *(~np.isfinite(rows) for rows in results)):
             if bad.any():
@@ -82,45 +82,43 @@ class Program:
                     "bad_output",
                 )
 
-    def _in_one_graph(self, network: VerifiedNetwork, variant: Variant, hardware: Hardware) -> _Run:
+    def _in_one_graph(self, network: VerifiedNetwork, kind: CallKind, hardware: Hardware) -> _Run:
         builder = Builder()
-        self.inputs = InputLayout(network.spec, variant, builder)
+        self.inputs = InputLayout(network.spec, kind, builder)
         self.outputs = OutputLayout(
-            lower(network, builder, self.inputs.feeds, variant.extras), builder
+            lower(network, builder, self.inputs.feeds, kind.extras), builder
         )
         self.session = open_session(builder.finish(), hardware)
         return direct_run(self.session)
 
-    def _in_stages(self, network: VerifiedNetwork, variant: Variant, hardware: Hardware) -> _Run:
+    def _in_stages(self, network: VerifiedNetwork, kind: CallKind, hardware: Hardware) -> _Run:
         """Encode, run the file's own network on as many agents as it takes, and decode."""
         spec = network.spec
-        if variant.sampled and any(isinstance(a.sampling, InGraph) for a in spec.actions):
+        if kind.sampled and any(isinstance(a.sampling, InGraph) for a in spec.actions):
             raise BridgeError(
                 f"seed: the noise of {self._path.name} is inside its graph, and out of reach "
                 f"because the graph has {self.obstacle}. Leave out the seed.",
                 "cannot_sample",
             )
         head, tail = Builder(), Builder()
-        head_feeds = InputLayout(spec, variant, head).feeds
+        head_feeds = InputLayout(spec, kind, head).feeds
         encoded = encode(spec, network.original.bindings, head, head_feeds)
         for index, value in enumerate(encoded.values()):
             head.output(f"out/{index}", value)
-        self.inputs = InputLayout(spec, variant, tail)
-        needed = needed_outputs(spec, head_feeds.masks, variant.extras, sampled=variant.sampled)
+        self.inputs = InputLayout(spec, kind, tail)
+        needed = needed_outputs(spec, head_feeds.masks, kind.extras, sampled=kind.sampled)
         outputs = {
             name: tail.input(
                 f"raw/{name}", network.examples[name].dtype, network.examples[name].shape[1:]
             )
             for name in needed
         }
-        results = lower_tail(network, tail, outputs, self.inputs.feeds, variant.extras)
+        results = lower_tail(network, tail, outputs, self.inputs.feeds, kind.extras)
         self.outputs = OutputLayout(results, tail)
         encoder, decoder = open_session(head.finish()), open_session(tail.finish())
         encoder_inputs = [port.name for port in encoder.get_inputs()]
-        run_network, batch = (
-            network.original.runner(needed, hardware),
-            network.largest_batch(needed),
-        )
+        run_network = network.original.runner(needed, hardware)
+        batch = network.largest_batch(needed)
 
         def run(names: list[str], arrays: dict[str, Array]) -> list[Array]:
             rows = encoder.run(None, {name: arrays[name] for name in encoder_inputs})

@@ -1,0 +1,164 @@
+"""The fast path for one agent: buffers that stay bound to the session from call to call."""
+
+import math
+import struct
+from collections.abc import Sequence
+from math import isfinite, isnan
+from typing import Any
+
+import numpy as np
+from numpy import ndarray, vdot
+
+from bridge.arrays import Array, Shape
+from bridge.checking import Batch, all_finite
+from bridge.models.sessions import Hardware, direct_bound_run
+from bridge.policy import Actions, Step
+from bridge.runtimes.batch_session import BatchSession
+from bridge.runtimes.layout import Slot
+from bridge.spec import Box, Spec
+
+_FLOAT32 = np.dtype(np.float32)
+
+
+def can_bind(plain: BatchSession, hardware: Hardware) -> bool:
+    """Only on the CPU: other providers copy a bound buffer once, and miss later changes to it."""
+    floats = {rows.dtype for rows in plain.outputs.tensors if rows.dtype.kind == "f"}
+    return bool(plain.session) and hardware.provider == Hardware().provider and floats <= {_FLOAT32}
+
+
+class BoundSession:
+    """One set of buffers, for one thread at a time.
+
+    It raises nothing. Its methods return None for input that needs converting and for any fault,
+    and the caller then takes the checked path, which words the refusal.
+    """
+
+    def __init__(self, plain: BatchSession, spec: Spec) -> None:
+        session, layout, feeds = plain.session, plain.outputs, plain.inputs.feeds
+        assert session is not None
+        self._revision = plain.revision
+        ports = dict(zip(plain.inputs.observations, feeds.observations.values(), strict=True))
+        ports |= {} if feeds.state is None else {"state": feeds.state}
+        ports |= dict(zip(layout.names, layout.tensors, strict=True))
+        # All floats share one block, so that a single pass finds a NaN going in or coming out.
+        self._floats, arrays = _allocate([(v.dtype, v.shape) for v in ports.values()])
+        self._buffers = buffers = dict(zip(ports, arrays, strict=True))
+        self._binding = session.io_binding()  # it holds bare pointers into the buffers
+        for name, buffer in buffers.items():
+            bind = self._binding.bind_output if name in layout.names else self._binding.bind_input
+            bind(name, "cpu", 0, buffer.dtype.type, buffer.shape, buffer.ctypes.data)
+        self._run_session = direct_bound_run(session, self._binding)
+        self._observations = [buffers[name] for name in plain.inputs.observations]
+        self._state_in = buffers.get("state")
+        outputs = [buffers[name] for name in layout.names]
+        self._actions = [(name, _view(slot, outputs)) for name, slot in layout.actions.items()]
+        self._state_out = None if layout.state is None else _view(layout.state, outputs)
+        self._readers = [(name, _reader(rows)) for name, rows in self._actions]
+        exposed = [*self._observations, self._state_out, *(rows for _, rows in self._actions)]
+        self._never_infinite = [a for a in exposed if a is not None and a.dtype == _FLOAT32]
+        self._inputs = [
+            (observation.name, buffer[0, ...], buffer.dtype, buffer.shape[1:], _packer(buffer))
+            for observation, buffer in zip(spec.observations, self._observations, strict=True)
+        ]
+        # A choice needs its range checked, and memory needs an `Agent`.
+        self._takes_unchecked = not spec.state_size and all(
+            isinstance(observation.space, Box) for observation in spec.observations
+        )
+
+    def act(self, obs: Any) -> Actions | None:
+        """Answer arrays of the right type and shape, or flat lists of the right length."""
+        inputs = self._inputs
+        if type(obs) is not dict:
+            obs = {inputs[0][0]: obs}
+        if len(obs) != len(inputs) or not self._takes_unchecked:
+            return None
+        for name, buffer, dtype, shape, pack in inputs:
+            value = obs.get(name)
+            if type(value) is ndarray and value.dtype is dtype and value.shape == shape:
+                buffer[...] = value
+            elif not (type(value) is list and pack and pack(value)):
+                return None
+        if not self._run():
+            return None
+        actions = {}
+        for name, read in self._readers:  # a comprehension costs a call before Python 3.12
+            actions[name] = read()
+        return actions
+
+    def act_into(self, rows: tuple[Sequence[Array], Sequence[Array]]) -> bool:
+        """Read the observations' rows, and fill in those of the actions."""
+        observations, actions = rows
+        index = 0  # a counter costs less than zip or enumerate
+        for buffer in self._observations:
+            buffer[...] = observations[index]
+            index += 1  # noqa: SIM113
+        if not (self._takes_unchecked and self._run()):
+            return False
+        index = 0
+        for _, result in self._actions:
+            actions[index][...] = result
+            index += 1  # noqa: SIM113
+        return True
+
+    def step(self, batch: Batch) -> Step | None:
+        """Answer a checked batch of one agent."""
+        for buffer, value in zip(self._observations, batch.observations):  # noqa: B905
+            buffer[...] = value
+        if self._state_in is not None:
+            self._state_in[...] = 0 if batch.state is None else batch.state
+        if not self._run():
+            return None
+        actions = {}
+        for name, rows in self._actions:
+            actions[name] = rows.copy()
+        state = None if self._state_out is None else self._state_out.copy()
+        return Step(actions, state, {}, self._revision)
+
+    def _run(self) -> bool:
+        try:
+            self._run_session()
+        except Exception:  # onnxruntime's errors share no narrower base
+            return False
+        squares = vdot(self._floats, self._floats)
+        # A logit may be huge or infinite, as masked ones are, and then the sum overflows.
+        return isfinite(squares) or (
+            not isnan(squares) and all(map(all_finite, self._never_infinite))
+        )
+
+
+def _allocate(ports: Sequence[tuple[np.dtype[Any], Shape]]) -> tuple[Array, list[Array]]:
+    """The block of floats, and a buffer `[1, *shape]` for each port."""
+    block = np.zeros(sum(math.prod(shape) for dtype, shape in ports if dtype == _FLOAT32), _FLOAT32)
+    buffers, start = [], 0
+    for dtype, shape in ports:
+        if dtype == _FLOAT32:
+            buffers.append(block[start : start + math.prod(shape)].reshape(1, *shape))
+            start += math.prod(shape)
+        else:
+            buffers.append(np.zeros((1, *shape), dtype))
+    return block, buffers
+
+
+def _view(slot: Slot, outputs: Sequence[Array]) -> Array:
+    return outputs[slot.output].ravel()[slot.columns or slice(None)].reshape(1, *slot.shape)
+
+
+def _reader(rows: Array) -> Any:
+    """A function that returns a copy of the one agent's value."""
+    return rows.item if rows.ndim == 1 and rows.dtype.kind == "i" else rows[0, ...].copy
+
+
+def _packer(buffer: Array) -> Any:
+    """For a vector of floats, a function that copies a list in, three times as fast as numpy."""
+    if buffer.ndim != 2 or buffer.dtype != _FLOAT32:
+        return None
+    memory, to_bytes = buffer.data.cast("B"), struct.Struct(f"{buffer.size}f").pack
+
+    def pack(numbers: list[Any]) -> bool:
+        try:
+            memory[:] = to_bytes(*numbers)
+        except (struct.error, OverflowError):
+            return False
+        return True
+
+    return pack
