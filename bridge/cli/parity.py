@@ -13,7 +13,7 @@ from bridge.cli.output import say, say_json, say_table, warn
 from bridge.errors import BridgeError, listing
 
 if TYPE_CHECKING:
-    from bridge.parity.normalizers import Normalizers
+    from bridge.normalizers import Normalizers
     from bridge.parity.verdict import Verdict
     from bridge.policy import Policy
     from bridge.readers.load_arguments import LoadArguments
@@ -71,6 +71,7 @@ def parity(
     A checkpoint and a VecNormalize file are pickles, and a compiled policy is a program. Each runs
     code when it is opened, so it must be trusted.
     """
+    from bridge.parity.page import check_page_path
     from bridge.parity.tolerance import checked_atol
     from bridge.parity.verdict import judge
     from bridge.traces import read_trace
@@ -79,7 +80,7 @@ def parity(
     if frame_stack is not None and against is None:
         raise BridgeError("--frame-stack describes a checkpoint. Give one with --against.")
     if report:
-        _check_report(report)
+        check_page_path(report)
     recorded = read_trace(trace)
     server = {"policy": policy, "token": token, "server_key": server_key, "client_key": client_key}
     with _open(model, given, server, timeout, to_fix=fix) as opened:
@@ -148,15 +149,6 @@ def _open(
 
         return connect(model, timeout=timeout, **server)
     return open_compiled(path)
-
-
-def _check_report(path: Path) -> None:
-    """Refuse before the work is done, and never write a page over a model or a trace."""
-    from bridge.parity.plots import matplotlib
-
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise BridgeError(f"--report: expected a name that ends in .html, got {path}.")
-    matplotlib()
 
 
 def _statistics(path: Path | None, policy: "Policy", *, needed: bool) -> "Normalizers":

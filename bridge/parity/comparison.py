@@ -7,7 +7,7 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.parity.fitting import fit
-from bridge.parity.probes import Probe
+from bridge.parity.raw_outputs import RawOutputs
 from bridge.parity.replay import Progress, replay
 from bridge.parity.ties import ties_by_jitter, ties_by_scores
 from bridge.parity.tolerance import DEFAULT_ATOL, checked_atol, is_continuous, misses
@@ -120,14 +120,14 @@ def compare(
     """
     atol = checked_atol(atol)
     trace = fit(trace, policy.checker, policy.spec)
-    actual, probe = replay(policy, trace, progress=progress), Probe(policy, trace)
+    actual, raw = replay(policy, trace, progress=progress), RawOutputs(policy, trace)
     results = []
     for action in policy.spec.actions:
         expected, ours = trace.actions[action.name], actual[action.name]
         differs = np.asarray(misses(action, expected, ours, atol).any(axis=1))
         tied = np.zeros_like(differs)
         if action.space.branches and differs.any():
-            if scores := probe.scores(action, ours):
+            if scores := raw.scores(action, ours):
                 tied = differs & ties_by_scores(scores, action, expected, atol)
             elif atol:
                 tied = ties_by_jitter(policy, trace, action, differs)

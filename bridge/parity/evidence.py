@@ -1,11 +1,13 @@
 """What can be said of a trace, whether or not a cause is found."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from bridge.arrays import Array
+from bridge.normalizers import Normalizers
 from bridge.parity.comparison import ActionComparison, Comparison
 from bridge.parity.fitting import flat
-from bridge.parity.normalizers import Normalizers, known_normalizers
 from bridge.parity.tolerance import apart, is_continuous
 from bridge.policy import Policy
 from bridge.spec import Box, Observation, Spec
@@ -18,7 +20,7 @@ OWN_ACTIONS = (
 # Far outside: so many standard deviations from the mean, or widths beyond a bound.
 _FAR_DEVIATIONS = 8
 _FAR_WIDTHS = 1
-# A rare event, such as a hit, is far from its mean in training too.
+# A rare event, such as a hit, is far from its mean in training too, so it must be this common.
 _SHARE_OF_STEPS = 0.2
 
 
@@ -41,11 +43,11 @@ def warnings_for(policy: Policy, trace: Trace) -> list[str]:
     return found + _unreached_clips(policy.spec, trace)
 
 
-def out_of_range(policy: Policy, trace: Trace, given: Normalizers) -> list[str]:
+def out_of_range(spec: Spec, trace: Trace, statistics: Mapping[str, Normalizers]) -> list[str]:
     """A sentence for each observation that lies far from what training saw."""
-    known = list(known_normalizers(policy, given).values())
+    known = statistics.values()
     found = []
-    for entry in policy.spec.observations:
+    for entry in spec.observations:
         values = flat(trace.observations[entry.name])
         if isinstance(entry.space, Box) and values.shape[1] == entry.space.size:
             values = values[:: max(1, values.size // 2**22)]

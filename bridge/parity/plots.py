@@ -3,6 +3,7 @@
 import base64
 import io
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +18,24 @@ def matplotlib(module: str = "figure") -> ModuleType:
     return import_extra(f"matplotlib.{module}", extra="report", purpose="Writing a report")
 
 
+def new_figure(width: float, height: float) -> Any:
+    """A matplotlib Figure, with its size in inches."""
+    return matplotlib().Figure(figsize=(width, height))
+
+
+def data_uri(figure: Any) -> str:
+    """The figure as a PNG, with its axes in the report's style."""
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=8)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
+    return _uri(buffer)
+
+
 def action_plot(expected: Array, actual: Array, wrong: Array, window: slice, *, whole: bool) -> str:
     """One number of an action: over the steps of `window`, and recorded against computed."""
-    figure = matplotlib().Figure(figsize=(10, 1.9))
+    figure = new_figure(10, 1.9)
     figure.subplots_adjust(left=0.06, right=0.99, bottom=0.23, top=0.96, wspace=0.14)
     timeline, scatter = figure.subplots(1, 2, width_ratios=(4.4, 1))
     steps, style = np.arange(len(expected))[window], "steps-mid" if whole else "default"
@@ -36,13 +52,9 @@ def action_plot(expected: Array, actual: Array, wrong: Array, window: slice, *, 
     scatter.axline((expected[0], expected[0]), slope=1, color="#bbbbbb", linewidth=0.8, zorder=0)
     scatter.set(xlabel="expected", ylabel="actual")
     for axes in (timeline, scatter):
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=8)
         axes.locator_params(axis="y", integer=whole, nbins=5)
     timeline.locator_params(axis="x", integer=True)
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
-    return _uri(buffer)
+    return data_uri(figure)
 
 
 def picture(image: Array, *, channels_first: bool) -> str:

@@ -1,7 +1,7 @@
-"""A guess about observations, in two forms: a changed trace to test, and a Spec to keep."""
+"""A guess about how observations should be made, as a changed trace and as a changed Spec."""
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from msgspec.structs import replace as changed
 from bridge.arrays import Array, Shape
 from bridge.errors import BridgeError
 from bridge.parity.fitting import flat
-from bridge.parity.inquiry import Cause, Finding, Inquiry
+from bridge.parity.search import Cause, CauseSearch, Finding
 from bridge.spec import (
     Box,
     EncodingStep,
@@ -32,21 +32,32 @@ Rewiring = Mapping[str, tuple[Part, ...]]
 
 
 def explain(
-    inquiry: Inquiry, rewiring: Rewiring, cause: Cause, explanation: str, advice: str
+    search: CauseSearch, rewiring: Rewiring, cause: Cause, explanation: str, advice: str
 ) -> Finding | None:
     """The finding, if the policy reproduces the trace when its observations are so made."""
-    holds = inquiry.reproduces(rewired_trace(inquiry.trace, inquiry.spec, rewiring))
-    # A declared type may refuse the changed trace, yet the same change may work inside a Spec.
+    holds = search.reproduces(rewired_trace(search.trace, search.spec, rewiring))
+    # An integer space refuses a trace of fractions, but a Spec's steps may still produce them.
     is_refused = any(
         entry.space.array_dtype.kind != "f"
-        for entry in inquiry.spec.observations
+        for entry in search.spec.observations
         if entry.name in rewiring
     )
     if holds or is_refused:
-        fix = inquiry.verified(lambda: rewired_spec(inquiry, rewiring))
+        fix = search.verified(lambda: rewired_spec(search, rewiring))
         if holds or fix:
             return Finding(cause, explanation, advice, fix)
     return None
+
+
+def fix_without(search: CauseSearch, kind: type, names: Collection[str]) -> Spec | None:
+    """The Spec without these observations' steps of this kind, if that reproduces the trace."""
+
+    def without(part: Part) -> list[Part]:
+        steps = (s for s in part.steps if not (isinstance(s, kind) and part.observation in names))
+        return [Part(part.observation, tuple(steps))]
+
+    spec = with_parts(search.spec, without)
+    return None if spec == search.spec else search.verified(lambda: spec)
 
 
 def encode(values: Array, steps: Iterable[EncodingStep]) -> Array:
@@ -79,13 +90,13 @@ def rewired_trace(trace: Trace, spec: Spec, rewiring: Rewiring) -> Trace:
     return replace(trace, observations=observations)
 
 
-def rewired_spec(inquiry: Inquiry, rewiring: Rewiring) -> Spec:
-    spec = inquiry.spec
+def rewired_spec(search: CauseSearch, rewiring: Rewiring) -> Spec:
+    spec = search.spec
     declared = {entry.name: entry for entry in spec.observations}
     recorded = dict(declared)
     for name, parts in rewiring.items():
         for source, steps in ((part.observation, part.steps) for part in parts):
-            column = inquiry.trace.observations[source]
+            column = search.trace.observations[source]
             if len(parts) == 1 and not steps:
                 recorded[source] = changed(declared[name], name=source)
             else:
@@ -114,11 +125,6 @@ def with_parts(spec: Spec, change: Callable[[Part], Iterable[Part]], **fields: o
         for port in spec.inputs
     )
     return spec.replace(inputs=inputs, **fields)
-
-
-def all_parts(spec: Spec) -> list[Part]:
-    ports = [port for port in spec.inputs if isinstance(port, ObservationInput)]
-    return [part for port in ports for part in port.parts]
 
 
 def _chained(feed: Part, source: Space, shape: Shape, steps: Sequence[EncodingStep]) -> Part:

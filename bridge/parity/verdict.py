@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from bridge.errors import BridgeError
+from bridge.local_policy import LocalPolicy
+from bridge.normalizers import Normalizers, normalizers_by_origin
 from bridge.parity.causes import diagnose
 from bridge.parity.comparison import ActionComparison, Comparison, compare
 from bridge.parity.evidence import out_of_range, patterns, warnings_for
 from bridge.parity.fitting import MISMATCH
-from bridge.parity.inquiry import Finding, Inquiry
-from bridge.parity.normalizers import Normalizers
 from bridge.parity.replay import Progress
+from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import DEFAULT_ATOL, is_continuous
 from bridge.policy import Policy
 from bridge.traces import Trace
@@ -99,6 +100,9 @@ def judge(
         BridgeError: The trace does not fit the policy, and no known fault accounts for that.
     """
     comparison, misfit, finding, clues = None, None, None, []
+    statistics = {"the statistics of --vec-normalize": normalizers} if normalizers else {}
+    model = policy.model if isinstance(policy, LocalPolicy) else None
+    statistics |= normalizers_by_origin(model, policy.spec)
     try:
         comparison = compare(policy, trace, atol, progress=progress)
         trace = comparison.trace
@@ -109,15 +113,15 @@ def judge(
     if not (comparison and comparison.ok):
         if on_difference:
             on_difference()
-        inquiry = Inquiry(policy, trace, atol, comparison, normalizers or {})
-        # Wild numbers in a trace overflow in the guesses, which then simply do not fit.
+        search = CauseSearch(policy, trace, atol, comparison, statistics)
+        # Huge recorded numbers overflow in some guesses, which are then rejected as misses.
         with np.errstate(all="ignore"):
-            finding, clues = diagnose(inquiry), inquiry.clues
+            finding, clues = diagnose(search), search.clues
     if misfit and not finding:
         raise misfit
     warnings, evidence = warnings_for(policy, trace), []
     if comparison and not finding:
-        far = out_of_range(policy, trace, normalizers or {})
+        far = out_of_range(policy.spec, trace, statistics)
         if comparison.ok:
             warnings += far
         else:

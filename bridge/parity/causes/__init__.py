@@ -1,4 +1,4 @@
-"""One module for each kind of fault. Each repeats its fault and sees if the trace comes out."""
+"""One module for each kind of fault. Each applies its fault and checks that the trace results."""
 
 from collections.abc import Callable
 
@@ -14,12 +14,12 @@ from bridge.parity.causes import (
     sampling,
     timing,
 )
-from bridge.parity.inquiry import Finding, Inquiry
+from bridge.parity.search import CauseSearch, Finding
 
 # Narrow guesses come before those with numbers to fit, and the one statistical test comes last.
-_SUSPECTS: tuple[Callable[[Inquiry], Finding | None], ...] = (
+_CAUSES: tuple[Callable[[CauseSearch], Finding | None], ...] = (
     masks.leave_clues,
-    memory.known_habit,
+    memory.usual_mistake,
     timing.step_offset,
     timing.action_repeat,
     images.scale_or_layout,
@@ -34,6 +34,6 @@ _SUSPECTS: tuple[Callable[[Inquiry], Finding | None], ...] = (
 )
 
 
-def diagnose(inquiry: Inquiry) -> Finding | None:
+def diagnose(search: CauseSearch) -> Finding | None:
     """The first fault that reproduces the whole trace."""
-    return next(filter(None, (suspect(inquiry) for suspect in _SUSPECTS)), None)
+    return next(filter(None, (cause(search) for cause in _CAUSES)), None)

@@ -1,4 +1,4 @@
-"""Specs in which actions read other columns. What sampling and masks need moves with them."""
+"""Specs in which actions read other columns, with their spreads and masks moved to match."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -25,7 +25,7 @@ from bridge.spec import (
 _MOVED = Unavailable("parity --fix moved it away from its distribution")
 
 
-class Entry(NamedTuple):
+class ActionEntry(NamedTuple):
     """One number of an action."""
 
     action: Action
@@ -53,9 +53,7 @@ def with_actions(spec: Spec, actions: Sequence[Action], *, masks_follow: bool = 
         else port
         for port in spec.inputs
     )
-    # What the old Spec assumed of the order no longer holds.
-    assumptions = tuple(line for line in spec.assumptions if not line.startswith("Key order"))
-    return spec.replace(actions=tuple(actions), inputs=inputs, assumptions=assumptions)
+    return spec.replace(actions=tuple(actions), inputs=inputs)
 
 
 def laid_out(spec: Spec, order: Sequence[str]) -> list[Action]:
@@ -87,7 +85,11 @@ def laid_out(spec: Spec, order: Sequence[str]) -> list[Action]:
 
 
 def gathered(
-    spec: Spec, entries: Mapping[str, Sequence[Entry]], *, bounds_follow: bool, masks_follow: bool
+    spec: Spec,
+    entries: Mapping[str, Sequence[ActionEntry]],
+    *,
+    bounds_follow: bool,
+    masks_follow: bool,
 ) -> Spec:
     """The Spec in which each action is made of these entries of the old ones."""
     actions = [_gather(a, entries[a.name], bounds_follow, masks_follow) for a in spec.actions]
@@ -98,18 +100,14 @@ def gathered(
         else port
         for port in spec.inputs
     )
-    return (
-        with_actions(spec, actions)
-        if inputs == spec.inputs
-        else spec.replace(actions=tuple(actions), inputs=inputs)
-    )
+    return spec.replace(actions=tuple(actions), inputs=inputs)
 
 
 def _gather(
-    action: Action, entries: Sequence[Entry], bounds_follow: bool, masks_follow: bool
+    action: Action, entries: Sequence[ActionEntry], bounds_follow: bool, masks_follow: bool
 ) -> Action:
     first, sources = entries[0].action, {entry.action for entry in entries}
-    if list(entries) == [Entry(action, index) for index in range(action.space.size)]:
+    if list(entries) == [ActionEntry(action, index) for index in range(action.space.size)]:
         return action
     keeps_rules = isinstance(action.space, Box) and not bounds_follow
     if len({(source.output, keeps_rules or source.rules) for source in sources}) > 1:
@@ -131,10 +129,10 @@ def _gather(
     )
 
 
-def _space(entries: Sequence[Entry], declared: Space) -> Space:
+def _space(entries: Sequence[ActionEntry], declared: Space) -> Space:
     """The space of these entries, in the declared form where that can hold them."""
     first = entries[0].action
-    if list(entries) == [Entry(first, index) for index in range(first.space.size)]:
+    if list(entries) == [ActionEntry(first, index) for index in range(first.space.size)]:
         return first.space
     spaces = [(entry.action.space, entry.position) for entry in entries]
     shape = declared.array_shape if declared.size == len(entries) else (len(entries),)
@@ -155,7 +153,7 @@ def _space(entries: Sequence[Entry], declared: Space) -> Space:
     )
 
 
-def _sampling(entries: Sequence[Entry]) -> Sampling | None:
+def _sampling(entries: Sequence[ActionEntry]) -> Sampling | None:
     kinds = {entry.action.sampling for entry in entries}
     spreads = [kind.log_std for kind in kinds if isinstance(kind, Normal)]
     if not spreads:

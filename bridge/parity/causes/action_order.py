@@ -9,11 +9,11 @@ from msgspec.structs import replace as changed
 
 from bridge.arrays import Array
 from bridge.errors import listing
-from bridge.parity.causes.action_moves import Entry, gathered, laid_out, with_actions
+from bridge.parity.causes.action_moves import ActionEntry, gathered, laid_out, with_actions
 from bridge.parity.causes.orders import likely_orders
-from bridge.parity.inquiry import Finding, Inquiry
-from bridge.parity.probes import finish
+from bridge.parity.raw_outputs import finish
 from bridge.parity.replay import Named
+from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import apart, misses
 from bridge.spec import Action, Box, MultiDiscrete
 
@@ -26,113 +26,119 @@ _MOST_ENTRIES = 512
 _FIRST_LOOK = 32
 
 
-def keys_or_columns(inquiry: Inquiry) -> Finding | None:
-    if inquiry.actual is None:
+def keys_or_columns(search: CauseSearch) -> Finding | None:
+    if search.actual is None:
         return None
     return (
-        _other_key_order(inquiry)
-        or _other_branch_order(inquiry)
-        or _moved_entries(inquiry, inquiry.actual)
-        or _renumbered_choices(inquiry, inquiry.actual)
+        _other_key_order(search)
+        or _other_branch_order(search)
+        or _moved_entries(search, search.actual)
+        or _renumbered_choices(search, search.actual)
     )
 
 
-def _other_key_order(inquiry: Inquiry) -> Finding | None:
+def _other_key_order(search: CauseSearch) -> Finding | None:
     """The outputs cut into actions in another order, which moves widths and kinds as well."""
-    spec = inquiry.spec
-    if inquiry.comparison is None or inquiry.probe.output(spec.actions[0].output) is None:
+    spec = search.spec
+    if search.comparison is None or search.raw.output(spec.actions[0].output) is None:
         return None
     names = [action.name for action in spec.actions]
     layouts = ((order, laid_out(spec, order)) for order in likely_orders(names))
     promising = (
         (order, actions)
         for order, actions in layouts
-        if set(actions) != set(spec.actions) and all(_may_fit(inquiry, a) for a in actions)
+        if set(actions) != set(spec.actions) and all(_may_fit(search, a) for a in actions)
     )
     for order, actions in itertools.islice(promising, _MOST_LOWERED):
-        if fix := inquiry.verified(partial(with_actions, spec, actions, masks_follow=True)):
-            story = (
+        if fix := search.verified(partial(with_actions, spec, actions, masks_follow=True)):
+            explanation = (
                 f"The trace is reproduced if the outputs hold the actions in the order "
                 f"{listing(order)}, not {listing(names)}."
             )
-            return Finding("action_order", story, _ADVICE, fix)
+            return Finding("action_order", explanation, _ADVICE, fix)
     return None
 
 
-def _other_branch_order(inquiry: Inquiry) -> Finding | None:
-    for action in inquiry.differing if len(inquiry.differing) == 1 else ():
+def _other_branch_order(search: CauseSearch) -> Finding | None:
+    for action in search.differing if len(search.differing) == 1 else ():
         if not (isinstance(action.space, MultiDiscrete) and action.rules):
             continue
         sizes = action.space.nvec
         orders = likely_orders(list(range(len(sizes))))
         for nvec in dict.fromkeys(tuple(sizes[index] for index in order) for order in orders):
             guess = changed(action, space=changed(action.space, nvec=nvec))
-            draft = partial(with_actions, inquiry.spec, _among(inquiry, [guess]))
-            if nvec != sizes and _may_fit(inquiry, guess) and (fix := inquiry.verified(draft)):
-                story = f"The branches of {action.name!r} are {list(nvec)}, not {list(sizes)}."
-                return Finding("action_order", story, _ADVICE, fix)
+            draft = partial(with_actions, search.spec, _among(search, [guess]))
+            if nvec != sizes and _may_fit(search, guess) and (fix := search.verified(draft)):
+                explanation = (
+                    f"The branches of {action.name!r} are {list(nvec)}, not {list(sizes)}."
+                )
+                return Finding("action_order", explanation, _ADVICE, fix)
     return None
 
 
-def _may_fit(inquiry: Inquiry, action: Action) -> bool:
+def _may_fit(search: CauseSearch, action: Action) -> bool:
     """Whether this reading gives the recorded action, as far as can be told without a run."""
-    output, mask = inquiry.probe.output(action.output), inquiry.trace.masks.get(action.name)
+    output, mask = search.raw.output(action.output), search.trace.masks.get(action.name)
     if output is None or max(action.columns) >= output.shape[1]:
         return False
-    if mask is not None and (action.inner or action.name in inquiry.spec.graph_masked):
+    if mask is not None and (action.inner or action.name in search.spec.graph_masked):
         return True
     rows = slice(_FIRST_LOOK)
     numbers = output[rows, action.columns]
     values = finish(numbers, action.rules, action.space, None if mask is None else mask[rows])
-    return not misses(action, inquiry.trace.actions[action.name][rows], values, inquiry.atol).any()
+    return not misses(action, search.trace.actions[action.name][rows], values, search.atol).any()
 
 
-def _moved_entries(inquiry: Inquiry, actual: Named) -> Finding | None:
+def _moved_entries(search: CauseSearch, actual: Named) -> Finding | None:
     """Each recorded number is one of the policy's, moved before its rules or after them."""
-    spec, recorded = inquiry.spec, inquiry.trace.actions
-    sources = [Entry(a, index) for a in spec.actions for index in range(a.space.size)]
-    targets = [Entry(a, index) for a in spec.actions for index in range(recorded[a.name].shape[1])]
+    spec, recorded = search.spec, search.trace.actions
+    sources = [ActionEntry(a, index) for a in spec.actions for index in range(a.space.size)]
+    targets = [
+        ActionEntry(a, index) for a in spec.actions for index in range(recorded[a.name].shape[1])
+    ]
     if len(targets) != len(sources) or len(sources) > _MOST_ENTRIES:
         return None
     wanted, finished = (np.hstack([v[a.name] for a in spec.actions]) for v in (recorded, actual))
     views: dict[bool, Callable[[int], Array]] = {True: lambda _: finished}
-    if inquiry.comparison and (raw := _raw_boxes(inquiry, actual)) is not None:
+    if search.comparison and (raw := _raw_boxes(search, actual)) is not None:
         views = {False: partial(_finished_as, raw, finished, sources), **views}
     findings = []
     for bounds_follow, view in views.items():
-        options = [_equal_columns(inquiry, wanted[:, t], view(t), t) for t in range(len(targets))]
+        options = [_equal_columns(search, wanted[:, t], view(t), t) for t in range(len(targets))]
         if order := _matching(options):
             moves = {target: sources[index] for target, index in zip(targets, order, strict=True)}
             if any(target != source for target, source in moves.items()):
-                findings.append(_finding_for(inquiry, moves, bounds_follow))
+                findings.append(_finding_for(search, moves, bounds_follow))
     return max(findings, key=lambda finding: finding.fix is not None, default=None)
 
 
-def _finding_for(inquiry: Inquiry, moves: dict[Entry, Entry], bounds_follow: bool) -> Finding:
+def _finding_for(
+    search: CauseSearch, moves: dict[ActionEntry, ActionEntry], bounds_follow: bool
+) -> Finding:
     moved = [f"{to} is the policy's {source}" for to, source in moves.items() if to != source]
     more = f", and {len(moved) - 6} more are moved" if len(moved) > 6 else ""
-    entries: dict[str, list[Entry]] = {}
+    entries: dict[str, list[ActionEntry]] = {}
     for target, source in moves.items():
         entries.setdefault(target.action.name, []).append(source)
     drafts = (
-        partial(gathered, inquiry.spec, entries, bounds_follow=bounds_follow, masks_follow=follow)
+        partial(gathered, search.spec, entries, bounds_follow=bounds_follow, masks_follow=follow)
         for follow in (True, False)
     )
-    story = f"In the trace, {', '.join(moved[:6])}{more}."
-    return Finding("action_order", story, _ADVICE, inquiry.verified(*drafts))
+    explanation = f"In the trace, {', '.join(moved[:6])}{more}."
+    return Finding("action_order", explanation, _ADVICE, search.verified(*drafts))
 
 
-def _raw_boxes(inquiry: Inquiry, actual: Named) -> Array | None:
+def _raw_boxes(search: CauseSearch, actual: Named) -> Array | None:
     """Every entry of every action, with those of a Box as they are before its rules."""
     columns = []
-    for action in inquiry.spec.actions:
-        if (numbers := inquiry.probe.numbers(action.reading)) is None:
+    for action in search.spec.actions:
+        if (numbers := search.raw.numbers(action.reading)) is None:
             return None
         columns.append(numbers if isinstance(action.space, Box) else actual[action.name])
     return np.hstack(columns)
 
 
-def _finished_as(raw: Array, finished: Array, entries: Sequence[Entry], target: int) -> Array:
+def _finished_as(raw: Array, finished: Array, entries: Sequence[ActionEntry], target: int) -> Array:
     """Every entry as it would be under the rules and bounds of entry `target`."""
     action, index = entries[target]
     if not isinstance(action.space, Box):
@@ -141,11 +147,11 @@ def _finished_as(raw: Array, finished: Array, entries: Sequence[Entry], target: 
     return finish(raw, action.rules, bounds)
 
 
-def _equal_columns(inquiry: Inquiry, wanted: Array, columns: Array, own: int) -> list[int]:
+def _equal_columns(search: CauseSearch, wanted: Array, columns: Array, own: int) -> list[int]:
     """The columns that equal `wanted`, the nearest to `own` first."""
     start = slice(_FIRST_LOOK)
-    near = np.flatnonzero(~apart(wanted[start, None], columns[start], inquiry.atol).any(axis=0))
-    equal = near[~apart(wanted[:, None], columns[:, near], inquiry.atol).any(axis=0)]
+    near = np.flatnonzero(~apart(wanted[start, None], columns[start], search.atol).any(axis=0))
+    equal = near[~apart(wanted[:, None], columns[:, near], search.atol).any(axis=0)]
     return sorted(equal.tolist(), key=lambda column: abs(column - own))
 
 
@@ -168,15 +174,13 @@ def _matching(options: Sequence[Sequence[int]]) -> list[int] | None:
     return sorted(holders, key=holders.__getitem__)
 
 
-def _renumbered_choices(inquiry: Inquiry, actual: Named) -> Finding | None:
+def _renumbered_choices(search: CauseSearch, actual: Named) -> Finding | None:
     """The same choices under other numbers, as when two lists of moves differ in order."""
-    if not inquiry.differing or not all(action.space.branches for action in inquiry.differing):
+    if not search.differing or not all(action.space.branches for action in search.differing):
         return None
     guesses, stories = [], []
-    for action in inquiry.differing:
-        orders = list(
-            _renumberings(action, inquiry.trace.actions[action.name], actual[action.name])
-        )
+    for action in search.differing:
+        orders = list(_renumberings(action, search.trace.actions[action.name], actual[action.name]))
         if len(orders) < action.space.size:
             return None
         stories.append(f"{action.name!r} in the order {', '.join(str(order) for order in orders)}")
@@ -184,9 +188,9 @@ def _renumbered_choices(inquiry: Inquiry, actual: Named) -> Finding | None:
         places = [start + choice for start, o in zip(starts, orders, strict=False) for choice in o]
         if action.rules == ("argmax",) and not action.inner:
             guesses.append(changed(action, columns=tuple(action.columns[p] for p in places)))
-    fix = inquiry.verified(partial(with_actions, inquiry.spec, _among(inquiry, guesses)))
-    story = f"The trace's side numbers the policy's choices otherwise: {'; '.join(stories)}."
-    return Finding("action_order", story, _ADVICE, fix)
+    fix = search.verified(partial(with_actions, search.spec, _among(search, guesses)))
+    explanation = f"The trace's side numbers the policy's choices otherwise: {'; '.join(stories)}."
+    return Finding("action_order", explanation, _ADVICE, fix)
 
 
 def _renumberings(action: Action, recorded: Array, actual: Array) -> Iterator[list[int]]:
@@ -207,6 +211,6 @@ def _renumberings(action: Action, recorded: Array, actual: Array) -> Iterator[li
         yield [behind[choice] if choice in behind else next(unseen) for choice in range(size)]
 
 
-def _among(inquiry: Inquiry, guesses: Sequence[Action]) -> list[Action]:
-    by_name = {action.name: action for action in (*inquiry.spec.actions, *guesses)}
+def _among(search: CauseSearch, guesses: Sequence[Action]) -> list[Action]:
+    by_name = {action.name: action for action in (*search.spec.actions, *guesses)}
     return list(by_name.values())

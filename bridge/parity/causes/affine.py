@@ -8,12 +8,12 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.errors import listing
+from bridge.normalizers import normalizer
 from bridge.parity.causes.normalization import ADVICE, USUAL_CLIPS
-from bridge.parity.inquiry import Finding, Inquiry
-from bridge.parity.normalizers import known_normalizers, normalizer
+from bridge.parity.guessing import GuessRunner
 from bridge.parity.rewiring import explain
+from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import is_continuous
-from bridge.parity.trials import Trials
 from bridge.spec import Part
 
 _MOST_NUMBERS = 64
@@ -25,38 +25,37 @@ _DAMPINGS = 10.0 ** np.arange(-7, 2)
 _UNITS = {math.pi / 180: " (degrees to radians)", 180 / math.pi: " (radians to degrees)"}
 
 
-def unknown_statistics(inquiry: Inquiry) -> Finding | None:
+def unknown_statistics(search: CauseSearch) -> Finding | None:
     """Fit a scale and a shift to each number. Where few change, that is a clue and no cause."""
-    observations = inquiry.trace.observations
+    observations = search.trace.observations
     names = [name for name, column in observations.items() if column.dtype.kind == "f"]
     sizes = [observations[name][0].size for name in names]
-    if not (0 < sum(sizes) <= _MOST_NUMBERS and any(map(is_continuous, inquiry.differing))):
+    if not (0 < sum(sizes) <= _MOST_NUMBERS and any(map(is_continuous, search.differing))):
         return None
-    if (fitted := _fit(inquiry, Trials(inquiry, names))) is None:
+    if (fitted := _fit(search, GuessRunner(search, names))) is None:
         return None
     means, stds = (np.split(numbers, np.cumsum(sizes)[:-1]) for numbers in fitted)
     steps = {name: (mean, std) for name, mean, std in zip(names, means, stds, strict=True)}
     moved = {name: pair for name, pair in steps.items() if _is_moved(*pair).any()}
-    story = (
+    explanation = (
         f"The trace is reproduced if {listing(moved)} is first normalised, by statistics that are "
         "in no file and were fitted to the trace. Give the true ones with --vec-normalize."
     )
     for clip in USUAL_CLIPS if moved else ():
         rewiring = {n: (Part(n, (normalizer(*pair, clip),)),) for n, pair in moved.items()}
-        if finding := explain(inquiry, rewiring, "normalization", story, ADVICE):
-            has_statistics = known_normalizers(inquiry.policy, inquiry.normalizers)
-            if not has_statistics and all(_looks_like_statistics(*p) for p in moved.values()):
+        if finding := explain(search, rewiring, "normalization", explanation, ADVICE):
+            if not search.normalizers and all(_looks_like_statistics(*p) for p in moved.values()):
                 return finding
-            inquiry.clues.append(_clue(moved))
+            search.clues.append(_clue(moved))
             break
     return None
 
 
-def _fit(inquiry: Inquiry, trials: Trials) -> tuple[Array, Array] | None:
+def _fit(search: CauseSearch, runner: GuessRunner) -> tuple[Array, Array] | None:
     """The mean and spread that, taken off each number, give the recorded continuous actions."""
-    excerpt = trials.excerpt(_STEPS)
-    names = [action.name for action in inquiry.spec.actions if is_continuous(action)]
-    values = trials.values(excerpt).astype(float)
+    excerpt = runner.excerpt(_STEPS)
+    names = [action.name for action in search.spec.actions if is_continuous(action)]
+    values = runner.values(excerpt).astype(float)
     expected = np.hstack([excerpt.actions[name] for name in names])
     centre, size = values.mean(axis=0), values.shape[1]
     varies = values.std(axis=0) > 0
@@ -68,7 +67,7 @@ def _fit(inquiry: Inquiry, trials: Trials) -> tuple[Array, Array] | None:
         """Each guess holds the logarithm of each number's new spread, then its new mean."""
         scales = np.exp(np.clip(guesses[:, None, :size], -30, 30))
         normalised = (values - centre) / spread * scales + guesses[:, None, size:]
-        actions = trials.run(excerpt, normalised.clip(-clip, clip))
+        actions = runner.run(excerpt, normalised.clip(-clip, clip))
         if actions is None:
             return np.full((len(guesses), expected.size), np.nan)
         joined = np.hstack([actions[name] for name in names])
@@ -76,24 +75,24 @@ def _fit(inquiry: Inquiry, trials: Trials) -> tuple[Array, Array] | None:
         return differences
 
     # A nearly linear network fits anything loosely, so the fit must be close for its size too.
-    goal = min(inquiry.atol, 1e-3 * expected.std(axis=0).max())
+    goal = min(search.atol, 1e-3 * expected.std(axis=0).max())
     for best in (np.zeros(2 * size), np.concatenate([np.log(spread), centre])):
         for clip in (clip or np.inf for clip in USUAL_CLIPS):
-            best = _least_squares(inquiry, partial(residuals, clip=clip), best)
+            best = _least_squares(search, partial(residuals, clip=clip), best)
             if np.abs(residuals(best[None], clip)).max() <= goal:
                 std = spread / np.exp(np.where(varies, best[:size], 0))
                 return centre - best[size:] * std, std
     return None
 
 
-def _least_squares(inquiry: Inquiry, residuals: Callable[[Array], Array], guess: Array) -> Array:
+def _least_squares(search: CauseSearch, residuals: Callable[[Array], Array], guess: Array) -> Array:
     """Levenberg-Marquardt, with each round's slopes in one call and its dampings in another."""
     nudges = np.vstack([np.zeros(len(guess)), np.eye(len(guess)) * _NUDGE])
     for _ in range(_ROUNDS):
         here, *nudged = residuals(guess + nudges)
         slopes = (np.array(nudged) - here) / _NUDGE
         curvature = slopes @ slopes.T
-        if not (inquiry.has_time() and np.trace(curvature) > 0):
+        if not (search.has_time() and np.trace(curvature) > 0):
             break
         damping = np.eye(len(guess)) * np.trace(curvature) / len(guess)
         moves = [np.linalg.solve(curvature + d * damping, slopes @ here) for d in _DAMPINGS]

@@ -7,9 +7,9 @@ import numpy as np
 
 from bridge.arrays import Array, Shape
 from bridge.errors import listing
-from bridge.parity.inquiry import Finding, Inquiry
-from bridge.parity.rewiring import all_parts, explain, rewired_trace, with_parts
-from bridge.parity.trials import Trials
+from bridge.parity.guessing import GuessRunner
+from bridge.parity.rewiring import explain, fix_without, rewired_trace
+from bridge.parity.search import CauseSearch, Finding
 from bridge.spec import Box, Part, Reorder, Scale, Space
 
 _SCALINGS = {
@@ -34,16 +34,16 @@ def is_image(space: Space) -> bool:
     )
 
 
-def scale_or_layout(inquiry: Inquiry) -> Finding | None:
-    if not inquiry.actions_fit:
+def scale_or_layout(search: CauseSearch) -> Finding | None:
+    if not search.actions_fit:
         return None
-    spaces, recorded = inquiry.spec.observation_spaces.leaves, inquiry.trace.observations
+    spaces, recorded = search.spec.observation_spaces.leaves, search.trace.observations
     sized = [name for name, space in spaces.items() if recorded[name][0].size == space.size]
     images = [name for name in sized if is_image(spaces[name])]
     pixels = [name for name in sized if name in images or spaces[name].array_dtype == np.uint8]
-    is_laid_out = all(_recorded_shape(inquiry, n) == spaces[n].array_shape for n in images)
+    is_laid_out = all(_recorded_shape(search, n) == spaces[n].array_shape for n in images)
     for names in _together_then_alone(pixels) if is_laid_out else ():
-        if finding := _scale(inquiry, names):
+        if finding := _scale(search, names):
             return finding
     by_shape: dict[Shape, list[str]] = {}
     for name in images:
@@ -51,15 +51,15 @@ def scale_or_layout(inquiry: Inquiry) -> Finding | None:
     for scaling in (None, *list(_SCALINGS)[:2]):
         for shape, alike in by_shape.items():
             for names in _together_then_alone(alike):
-                if finding := _layout(inquiry, names, shape, scaling):
+                if finding := _layout(search, names, shape, scaling):
                     return finding
     return None
 
 
-def _recorded_shape(inquiry: Inquiry, name: str) -> Shape:
+def _recorded_shape(search: CauseSearch, name: str) -> Shape:
     """The declared shape, unless the trace gives the image axes of its own."""
-    declared = inquiry.spec.observation_spaces.leaves[name].array_shape
-    recorded = inquiry.trace.observations[name].shape[1:]
+    declared = search.spec.observation_spaces.leaves[name].array_shape
+    recorded = search.trace.observations[name].shape[1:]
     return recorded if len(recorded) == len(declared) else declared
 
 
@@ -67,41 +67,35 @@ def _together_then_alone(names: list[str]) -> list[list[str]]:
     return [names] * (len(names) > 1) + [[name] for name in names]
 
 
-def _scale(inquiry: Inquiry, names: Sequence[str]) -> Finding | None:
-    def unscaled(part: Part) -> list[Part]:
-        kept = [s for s in part.steps if not (isinstance(s, Scale) and part.observation in names)]
-        return [Part(part.observation, tuple(kept))]
-
-    if any(unscaled(part) != [part] for part in all_parts(inquiry.spec)) and (
-        fix := inquiry.verified(lambda: with_parts(inquiry.spec, unscaled))
-    ):
-        story = f"The trace is reproduced without the sidecar's scaling of {listing(names)}."
-        return Finding("image_scale", story, _SCALE_ADVICE, fix)
+def _scale(search: CauseSearch, names: Sequence[str]) -> Finding | None:
+    if fix := fix_without(search, Scale, names):
+        explanation = f"The trace is reproduced without the sidecar's scaling of {listing(names)}."
+        return Finding("image_scale", explanation, _SCALE_ADVICE, fix)
     for words, scale in _SCALINGS.items():
-        story = f"The trace is reproduced if the pixels of {listing(names)} are {words}."
+        explanation = f"The trace is reproduced if the pixels of {listing(names)} are {words}."
         rewiring = {name: (Part(name, (scale,)),) for name in names}
-        if finding := explain(inquiry, rewiring, "image_scale", story, _SCALE_ADVICE):
+        if finding := explain(search, rewiring, "image_scale", explanation, _SCALE_ADVICE):
             return finding
     return None
 
 
 def _layout(
-    inquiry: Inquiry, names: Sequence[str], shape: Shape, scaling: str | None
+    search: CauseSearch, names: Sequence[str], shape: Shape, scaling: str | None
 ) -> Finding | None:
     first = (_SCALINGS[scaling],) if scaling else ()
-    trace = rewired_trace(inquiry.trace, inquiry.spec, {n: (Part(n, first),) for n in names})
+    trace = rewired_trace(search.trace, search.spec, {n: (Part(n, first),) for n in names})
     size = int(np.prod(shape))
     guesses = (
         (words, np.concatenate([order + size * index for index in range(len(names))]))
-        for words, order in _layouts(shape, _recorded_shape(inquiry, names[0]))
+        for words, order in _layouts(shape, _recorded_shape(search, names[0]))
     )
-    for words, order in Trials(inquiry, names, trace).reorderings_that_fit(guesses):
+    for words, order in GuessRunner(search, names, trace).reorderings_that_fit(guesses):
         steps = (*first, Reorder(tuple(order[:size].tolist())))
         changes = " and ".join([*words, *filter(None, [scaling])])
-        story = f"The trace is reproduced if {listing(names)} is {changes}."
+        explanation = f"The trace is reproduced if {listing(names)} is {changes}."
         rewiring = {name: (Part(name, steps),) for name in names}
         if changes and (
-            finding := explain(inquiry, rewiring, "image_layout", story, _LAYOUT_ADVICE)
+            finding := explain(search, rewiring, "image_layout", explanation, _LAYOUT_ADVICE)
         ):
             return finding
     return None

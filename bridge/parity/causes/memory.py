@@ -8,7 +8,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.parity.episodes import Runs
 from bridge.parity.fitting import flat
-from bridge.parity.inquiry import Finding, Inquiry
+from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import is_continuous
 from bridge.traces import Trace
 
@@ -18,35 +18,35 @@ _ADVICE = (
     "true on exactly those steps."
 )
 _MOST_HISTORIES = 64
-# Choices say little, so each reset that is inferred must put several of them right.
+# A choice can match by luck, so each inferred reset must correct several of them.
 _STEPS_PER_INFERRED_RESET = 3
 
 
-def known_habit(inquiry: Inquiry) -> Finding | None:
-    if inquiry.spec.state_size and inquiry.comparison:
-        for explanation, trace in _habits(inquiry.trace):
-            if inquiry.reproduces(trace):
+def usual_mistake(search: CauseSearch) -> Finding | None:
+    if search.spec.state_size and search.comparison:
+        for explanation, trace in _mistakes(search.trace):
+            if search.reproduces(trace):
                 return Finding("state_reset", explanation, _ADVICE)
     return None
 
 
-def other_resets(inquiry: Inquiry) -> Finding | None:
+def other_resets(search: CauseSearch) -> Finding | None:
     """Find the steps at which the state was really cleared, whatever `reset` says."""
-    if not (inquiry.spec.state_size and inquiry.comparison):
+    if not (search.spec.state_size and search.comparison):
         return None
-    trace, agents = inquiry.trace, Runs.of_agents(inquiry.trace)
+    trace, agents = search.trace, Runs.of_agents(search.trace)
     marked = Runs.of_episodes(trace).time == 0
     inferred = marked.copy()
-    for agent in np.unique(agents.run[inquiry.differs]):
+    for agent in np.unique(agents.run[search.differs]):
         rows = agents.rows(agent)
-        if (changes := _changes_that_fit(inquiry, rows, marked)) is None:
+        if (changes := _changes_that_fit(search, rows, marked)) is None:
             return None
         inferred[changes] ^= True
     changed = np.flatnonzero(inferred != marked)
-    is_telling = any(map(is_continuous, inquiry.differing)) or (
-        inquiry.differs.sum() >= _STEPS_PER_INFERRED_RESET * len(changed)
+    is_telling = any(map(is_continuous, search.differing)) or (
+        search.differs.sum() >= _STEPS_PER_INFERRED_RESET * len(changed)
     )
-    if not (is_telling and inquiry.reproduces(replace(trace, reset=inferred, state=None))):
+    if not (is_telling and search.reproduces(replace(trace, reset=inferred, state=None))):
         return None
     events = [f"{'cleared' if inferred[row] else 'kept'} at step {row}" for row in changed[:6]]
     more = f" and {len(changed) - 6} more" if len(changed) > 6 else ""
@@ -57,7 +57,7 @@ def other_resets(inquiry: Inquiry) -> Finding | None:
     )
 
 
-def _habits(recorded: Trace) -> Iterator[tuple[str, Trace]]:
+def _mistakes(recorded: Trace) -> Iterator[tuple[str, Trace]]:
     trace, never = replace(recorded, state=None), np.zeros(len(recorded), bool)
     yield (
         "The state was never carried: the trace's side began every step from zeros.",
@@ -85,24 +85,24 @@ def _habits(recorded: Trace) -> Iterator[tuple[str, Trace]]:
         )
 
 
-def _changes_that_fit(inquiry: Inquiry, rows: Array, marked: Array) -> list[int] | None:
+def _changes_that_fit(search: CauseSearch, rows: Array, marked: Array) -> list[int] | None:
     """The fewest of one agent's rows at which `marked` must be wrong.
 
-    Every history that has matched so far is carried on, both with its state and afresh.
+    A beam search: each history of resets that fits so far continues with and without a reset.
     """
-    states = np.zeros((1, inquiry.spec.state_size), np.float32)
+    states = np.zeros((1, search.spec.state_size), np.float32)
     histories: list[list[int]] = [[]]
     for time, row in enumerate(rows.tolist()):
-        if not inquiry.has_time():
+        if not search.has_time():
             return None
         if time:
             kept, cleared = ([row], []) if marked[row] else ([], [row])
             histories = [*(history + kept for history in histories), histories[0] + cleared]
             states = np.vstack([states, np.zeros_like(states[:1])])
-        steps = inquiry.trace.take(np.full(len(states), row))
-        step = inquiry.policy.step(steps.observations, state=states, masks=steps.masks or None)
+        steps = search.trace.take(np.full(len(states), row))
+        step = search.policy.step(steps.observations, state=states, masks=steps.masks or None)
         actions = {name: flat(values).astype(float) for name, values in step.actions.items()}
-        fitting = np.flatnonzero(~inquiry.wrong_steps(steps.actions, actions))
+        fitting = np.flatnonzero(~search.wrong_steps(steps.actions, actions))
         best = sorted(fitting, key=lambda index: len(histories[index]))[:_MOST_HISTORIES]
         if not best or step.state is None:
             return None

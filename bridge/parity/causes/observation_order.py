@@ -11,9 +11,9 @@ from bridge.arrays import Array
 from bridge.errors import listing
 from bridge.parity.causes.images import is_image
 from bridge.parity.causes.orders import likely_orders, misplacements
-from bridge.parity.inquiry import Finding, Inquiry
+from bridge.parity.guessing import GuessRunner
 from bridge.parity.rewiring import Rewiring, explain
-from bridge.parity.trials import Trials
+from bridge.parity.search import CauseSearch, Finding
 from bridge.spec import ObservationInput, Part, Reorder, Spec
 
 _ADVICE = (
@@ -27,32 +27,32 @@ _LONGEST_CLIMBED = 32
 _CLIMBING_STEPS = 32
 
 
-def between_observations(inquiry: Inquiry) -> Finding | None:
-    if len(inquiry.spec.observations) < 2 or not inquiry.actions_fit:
+def between_observations(search: CauseSearch) -> Finding | None:
+    if len(search.spec.observations) < 2 or not search.actions_fit:
         return None
-    return _swapped_names(inquiry) or _joined_otherwise(inquiry) or _cut_otherwise(inquiry)
+    return _swapped_names(search) or _joined_otherwise(search) or _cut_otherwise(search)
 
 
-def within_an_observation(inquiry: Inquiry) -> Finding | None:
-    if inquiry.comparison is None:
+def within_an_observation(search: CauseSearch) -> Finding | None:
+    if search.comparison is None:
         return None
-    spaces = inquiry.spec.observation_spaces.leaves
+    spaces = search.spec.observation_spaces.leaves
     names = [n for n, s in spaces.items() if 1 < s.size <= _LONGEST_VECTOR and not is_image(s)]
     for name in names:
         guesses = itertools.islice(misplacements(spaces[name].size), _MOST_GUESSES // len(names))
-        if finding := _first_that_holds(inquiry, [name], guesses):
+        if finding := _first_that_holds(search, [name], guesses):
             return finding
-    for name in names if inquiry.guess_limit > _MOST_GUESSES else ():
+    for name in names if search.guess_limit > _MOST_GUESSES else ():
         if spaces[name].size <= _LONGEST_CLIMBED and (
-            finding := _first_that_holds(inquiry, [name], _climb(inquiry, name))
+            finding := _first_that_holds(search, [name], _climb(search, name))
         ):
             return finding
     return None
 
 
-def _swapped_names(inquiry: Inquiry) -> Finding | None:
-    spaces, recorded = inquiry.spec.observation_spaces.leaves, inquiry.trace.observations
-    places = _places(inquiry, list(spaces))
+def _swapped_names(search: CauseSearch) -> Finding | None:
+    spaces, recorded = search.spec.observation_spaces.leaves, search.trace.observations
+    places = _places(search, list(spaces))
 
     def guesses() -> Iterator[Array]:
         for order in likely_orders(list(spaces)):
@@ -61,17 +61,17 @@ def _swapped_names(inquiry: Inquiry) -> Finding | None:
                 if all(recorded[source_of[n]][0].size == s.size for n, s in spaces.items()):
                     yield np.concatenate([places[source_of[name]] for name in spaces])
 
-    return _first_that_holds(inquiry, list(spaces), guesses())
+    return _first_that_holds(search, list(spaces), guesses())
 
 
-def _joined_otherwise(inquiry: Inquiry) -> Finding | None:
+def _joined_otherwise(search: CauseSearch) -> Finding | None:
     """Reorder what the Spec joins. Unlike moving numbers, this also moves one-hot blocks."""
-    spec = inquiry.spec
+    spec = search.spec
     ports = [port for port in spec.inputs if isinstance(port, ObservationInput)]
     parts = {part.observation: part for port in ports for part in port.parts}
     sizes = [len(port.parts) for port in ports]
     is_plain = max(sizes) == 1 and not any(part.steps for part in parts.values())
-    if inquiry.comparison is None or is_plain or len(parts) != sum(sizes):
+    if search.comparison is None or is_plain or len(parts) != sum(sizes):
         return None
 
     def joined(order: Sequence[str]) -> Spec:
@@ -85,67 +85,69 @@ def _joined_otherwise(inquiry: Inquiry) -> Finding | None:
         return spec.replace(inputs=tuple(inputs))
 
     orders = likely_orders(list(parts), [entry.name for entry in spec.observations])
-    for order in itertools.islice(orders, min(_MOST_LOWERED, inquiry.guess_limit)):
-        if inquiry.has_time() and (fix := inquiry.verified(partial(joined, order))):
-            story = (
+    for order in itertools.islice(orders, min(_MOST_LOWERED, search.guess_limit)):
+        if search.has_time() and (fix := search.verified(partial(joined, order))):
+            explanation = (
                 f"The trace is reproduced if the observations are joined as {listing(order)}, "
                 f"not as {listing(parts)}."
             )
-            return Finding("observation_order", story, _ADVICE, fix)
+            return Finding("observation_order", explanation, _ADVICE, fix)
     return None
 
 
-def _cut_otherwise(inquiry: Inquiry) -> Finding | None:
+def _cut_otherwise(search: CauseSearch) -> Finding | None:
     """One side joined the observations in one order, and the other cut them in another."""
-    names = list(inquiry.spec.observation_spaces.leaves)
-    places = _places(inquiry, names)
+    names = list(search.spec.observation_spaces.leaves)
+    places = _places(search, names)
 
     def guesses() -> Iterator[Array]:
         for order in likely_orders(names):
             joined = np.concatenate([places[name] for name in order])
             yield from (joined, np.argsort(joined))
 
-    return _first_that_holds(inquiry, names, guesses())
+    return _first_that_holds(search, names, guesses())
 
 
-def _climb(inquiry: Inquiry, name: str) -> Iterator[Array]:
+def _climb(search: CauseSearch, name: str) -> Iterator[Array]:
     """Keep making the swap that brings the actions closest, as an order may have no pattern."""
-    trials, size = Trials(inquiry, [name]), inquiry.trace.observations[name][0].size
-    excerpt, order = trials.excerpt(_CLIMBING_STEPS), np.arange(size)
+    runner, size = GuessRunner(search, [name]), search.trace.observations[name][0].size
+    excerpt, order = runner.excerpt(_CLIMBING_STEPS), np.arange(size)
     swaps = np.tile(order, (size * (size - 1) // 2, 1))
     for swap, pair in zip(swaps, itertools.combinations(range(size), 2), strict=True):
         swap[list(pair)] = pair[::-1]
-    best = trials.losses(excerpt, order[None])[0]
-    while best > 0 and inquiry.has_time():
-        losses = trials.losses(excerpt, order[swaps])
+    best = runner.losses(excerpt, order[None])[0]
+    while best > 0 and search.has_time():
+        losses = runner.losses(excerpt, order[swaps])
         if losses.min() >= best:
             return
         order, best = order[swaps[losses.argmin()]], losses.min()
     yield order
 
 
-def _places(inquiry: Inquiry, names: Sequence[str]) -> dict[str, Array]:
+def _places(search: CauseSearch, names: Sequence[str]) -> dict[str, Array]:
     """Where each observation's recorded numbers lie once they are joined."""
-    sizes = [inquiry.trace.observations[name][0].size for name in names]
+    sizes = [search.trace.observations[name][0].size for name in names]
     return dict(zip(names, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True))
 
 
 def _first_that_holds(
-    inquiry: Inquiry, names: Sequence[str], orders: Iterator[Array]
+    search: CauseSearch, names: Sequence[str], orders: Iterator[Array]
 ) -> Finding | None:
-    spaces, places = inquiry.spec.observation_spaces.leaves, _places(inquiry, names)
+    spaces, places = search.spec.observation_spaces.leaves, _places(search, names)
     if sum(map(len, places.values())) != sum(spaces[name].size for name in names):
         return None
     guesses = ((None, order) for order in orders)
-    for _, order in Trials(inquiry, names).reorderings_that_fit(guesses):
+    for _, order in GuessRunner(search, names).reorderings_that_fit(guesses):
         shares = np.split(order, np.cumsum([spaces[name].size for name in names])[:-1])
         rewiring = {
             name: tuple(_parts(share, places))
             for name, share in zip(names, shares, strict=True)
             if not np.array_equal(share, places[name])
         }
-        story = f"The trace is reproduced if {_describe(rewiring)}."
-        if rewiring and (found := explain(inquiry, rewiring, "observation_order", story, _ADVICE)):
+        explanation = f"The trace is reproduced if {_describe(rewiring)}."
+        if rewiring and (
+            found := explain(search, rewiring, "observation_order", explanation, _ADVICE)
+        ):
             return found
     return None
 

@@ -1,4 +1,4 @@
-"""The orders in which people get things wrong, the likeliest first."""
+"""Wrong orders of keys and of numbers, the likeliest first."""
 
 import itertools
 from collections.abc import Iterator, Sequence

@@ -11,8 +11,8 @@ from msgspec.structs import replace as changed
 
 from bridge.arrays import Array
 from bridge.errors import BridgeError
-from bridge.parity.causes.rule_edits import Edit, Rules, edits, fitted_rescales
-from bridge.parity.inquiry import Cause, Finding, Inquiry
+from bridge.parity.causes.rule_changes import RuleChange, Rules, edits, fitted_rescales
+from bridge.parity.search import Cause, CauseSearch, Finding
 from bridge.parity.tolerance import apart, is_continuous
 from bridge.spec import Action, Box, Expose, Normal, Output, Reading, Spec, Unavailable
 
@@ -43,25 +43,30 @@ class _Source:
 class _Change:
     action: Action
     source: _Source
-    edit: Edit
+    edit: RuleChange
     words: str
 
 
-def clip_tanh_or_rescale(inquiry: Inquiry) -> Finding | None:
+def clip_tanh_or_rescale(search: CauseSearch) -> Finding | None:
     """Name a rule only if it accounts for every action that differs."""
-    if not (inquiry.differing and all(map(is_continuous, inquiry.differing))):
+    if not (search.differing and all(map(is_continuous, search.differing))):
         return None
-    found = [_changes(inquiry, action) for action in inquiry.differing]
-    for action, changes in zip(inquiry.differing, found, strict=True):
-        changes.update(_borrowed(inquiry, action, found) if not changes else {})
+    found = [_changes(search, action) for action in search.differing]
+    for action, changes in zip(search.differing, found, strict=True):
+        changes.update(_borrowed(search, action, found) if not changes else {})
     for cause, advice in _ADVICE.items():
         if all(cause in changes for changes in found):
             chosen = [changes[cause] for changes in found]
-            story = " ".join(f"Action {change.action.name!r}: {change.words}." for change in chosen)
-            return Finding(
-                cause, story, advice, inquiry.verified(partial(_spec_with, inquiry.spec, chosen))
+            explanation = " ".join(
+                f"Action {change.action.name!r}: {change.words}." for change in chosen
             )
-    inquiry.clues += [
+            return Finding(
+                cause,
+                explanation,
+                advice,
+                search.verified(partial(_spec_with, search.spec, chosen)),
+            )
+    search.clues += [
         f"Action {change.action.name!r} alone is explained: {change.words}."
         for changes in found
         for change in itertools.islice(changes.values(), 1)
@@ -69,34 +74,36 @@ def clip_tanh_or_rescale(inquiry: Inquiry) -> Finding | None:
     return None
 
 
-def _changes(inquiry: Inquiry, action: Action) -> dict[Cause, _Change]:
+def _changes(search: CauseSearch, action: Action) -> dict[Cause, _Change]:
     """For each cause, the simplest change that turns this action into the recorded one."""
-    box, recorded = action.space, inquiry.trace.actions[action.name]
-    if not (isinstance(box, Box) and inquiry.actual):
+    box, recorded = action.space, search.trace.actions[action.name]
+    if not (isinstance(box, Box) and search.actual):
         return {}
-    actual = inquiry.actual[action.name]
+    actual = search.actual[action.name]
     found: dict[Cause, _Change] = {}
-    if action.limits and (numbers := inquiry.probe.numbers(action.reading)) is not None:
-        edit = Edit("clip", action.rules, box, "the trace's side does not clip it to its `limits`")
-        if _gives(inquiry, numbers, edit, recorded):
+    if action.limits and (numbers := search.raw.numbers(action.reading)) is not None:
+        edit = RuleChange(
+            "clip", action.rules, box, "the trace's side does not clip it to its `limits`"
+        )
+        if _gives(search, numbers, edit, recorded):
             source = _Source(numbers, action.rules, action.reading)
             return {"clip": _Change(action, source, edit, edit.words)}
-    for source in (*_readable(inquiry, action, box, actual), *_finished(box, actual)):
-        for edit in edits(source.numbers, source.rules, box, recorded, inquiry.atol):
-            if edit.cause not in found and _gives(inquiry, source.numbers, edit, recorded):
+    for source in (*_readable(search, action, box, actual), *_finished(box, actual)):
+        for edit in edits(source.numbers, source.rules, box, recorded, search.atol):
+            if edit.cause not in found and _gives(search, source.numbers, edit, recorded):
                 words = f"the trace's side {edit.words}"
                 found[edit.cause] = _Change(action, source, edit, words)
-    # What the policy hides cannot be undone, but its step can be taken on the trace instead.
+    # If the policy's extra rule is hidden in its graph, apply that rule to the trace instead.
     for source in _finished(box, recorded) if not found else ():
-        for edit in edits(source.numbers, source.rules, box, actual, inquiry.atol):
+        for edit in edits(source.numbers, source.rules, box, actual, search.atol):
             clips = edit.limits or "clip" in edit.rules
             if clips and _stops_at_a_bound(recorded, actual, edit.limits or edit.box):
                 continue
-            if edit.cause not in found and _gives(inquiry, source.numbers, edit, actual):
+            if edit.cause not in found and _gives(search, source.numbers, edit, actual):
                 words = f"the policy, unlike the trace's side, {edit.words}"
                 found[edit.cause] = _Change(action, source, edit, words)
     if "clip" in found and not found["clip"].source.reading:
-        found["clip"] = _before_a_scaled_clip(inquiry, found["clip"], box) or found["clip"]
+        found["clip"] = _before_a_scaled_clip(search, found["clip"], box) or found["clip"]
     return found
 
 
@@ -112,10 +119,10 @@ def _stops_at_a_bound(recorded: Array, actual: Array, box: Box) -> bool:
 
 
 def _borrowed(
-    inquiry: Inquiry, action: Action, found: list[dict[Cause, _Change]]
+    search: CauseSearch, action: Action, found: list[dict[Cause, _Change]]
 ) -> dict[Cause, _Change]:
-    """An action that hardly moves shows no bounds of its own, but may have another's."""
-    numbers, recorded = inquiry.probe.numbers(action.reading), inquiry.trace.actions[action.name]
+    """Try another action's bounds, for one that varies too little to fit its own."""
+    numbers, recorded = search.raw.numbers(action.reading), search.trace.actions[action.name]
     for change in (change for changes in found for change in changes.values()):
         edit, other = change.edit, change.edit.limits or change.edit.box
         bounds = other.low, other.high
@@ -125,38 +132,38 @@ def _borrowed(
                 edit = edit._replace(box=action.space, limits=box)
             else:
                 edit = edit._replace(box=box)
-            if _gives(inquiry, numbers, edit, recorded):
+            if _gives(search, numbers, edit, recorded):
                 source = _Source(numbers, action.rules, action.reading)
                 return {edit.cause: _Change(action, source, edit, change.words)}
     return {}
 
 
-def _gives(inquiry: Inquiry, numbers: Array, edit: Edit, wanted: Array) -> bool:
+def _gives(search: CauseSearch, numbers: Array, edit: RuleChange, wanted: Array) -> bool:
     return not any(
-        apart(wanted[rows], edit.finish(numbers[rows]), inquiry.atol).any()
+        apart(wanted[rows], edit.finish(numbers[rows]), search.atol).any()
         for rows in (slice(_FIRST_LOOK), slice(None))
     )
 
 
-def _readable(inquiry: Inquiry, action: Action, box: Box, actual: Array) -> list[_Source]:
+def _readable(search: CauseSearch, action: Action, box: Box, actual: Array) -> list[_Source]:
     """The action's own numbers, and those before a Tanh or a Clip inside the graph."""
-    numbers = inquiry.probe.numbers(action.reading)
+    numbers = search.raw.numbers(action.reading)
     sources = [] if numbers is None else [_Source(numbers, action.rules, action.reading)]
     for op, rule in _GRAPH_STEPS.items():
         chains: list[Rules] = [(rule, *action.rules)]
         if box.is_bounded:
             chains.append((rule, "rescale"))
-        source = _inside(inquiry, action, op)
+        source = _inside(search, action, op)
         for position, chain in enumerate(chains):
-            if source and _gives(inquiry, source.numbers, Edit(rule, chain, box, ""), actual):
+            if source and _gives(search, source.numbers, RuleChange(rule, chain, box, ""), actual):
                 # Where the graph itself rescales, other bounds are best written in its place.
                 sources.insert(0 if position else len(sources), replace(source, rules=chain))
                 break
     return sources
 
 
-def _inside(inquiry: Inquiry, action: Action, op: str) -> _Source | None:
-    found, output = inquiry.probe.before(op, action.output), inquiry.probe.output(action.output)
+def _inside(search: CauseSearch, action: Action, op: str) -> _Source | None:
+    found, output = search.raw.before(op, action.output), search.raw.output(action.output)
     if found is None or output is None or found[1].shape != output.shape:
         return None
     expose, values = found
@@ -171,13 +178,13 @@ def _finished(box: Box, values: Array) -> Iterator[_Source]:
         yield _Source((values - box.lows) / (box.highs - box.lows) * 2 - 1, ("rescale",))
 
 
-def _before_a_scaled_clip(inquiry: Inquiry, change: _Change, box: Box) -> _Change | None:
+def _before_a_scaled_clip(search: CauseSearch, change: _Change, box: Box) -> _Change | None:
     """A graph may clip and then scale, as to +-3 and by a third. Read before both, and scale."""
-    recorded = inquiry.trace.actions[change.action.name]
-    if source := _inside(inquiry, change.action, "Clip"):
-        for bounds in fitted_rescales(source.numbers, recorded, box, inquiry.atol):
-            edit = Edit("clip", ("rescale",), bounds, "")
-            if _gives(inquiry, source.numbers, edit, recorded):
+    recorded = search.trace.actions[change.action.name]
+    if source := _inside(search, change.action, "Clip"):
+        for bounds in fitted_rescales(source.numbers, recorded, box, search.atol):
+            edit = RuleChange("clip", ("rescale",), bounds, "")
+            if _gives(search, source.numbers, edit, recorded):
                 return _Change(change.action, source, edit, change.words)
     return None
 

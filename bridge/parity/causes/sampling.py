@@ -1,150 +1,151 @@
 """sampled: the trace's actions were drawn at random around the policy's."""
 
+from collections.abc import Iterator
+from functools import cached_property, partial
+
 import numpy as np
 
 from bridge.arrays import Array
 from bridge.errors import listing
-from bridge.parity.causes import chance, masks
-from bridge.parity.causes.rival import follows_a_rule
+from bridge.parity.causes import masks
+from bridge.parity.causes.draws import DRAWS, fitted_draws, is_like_draws
 from bridge.parity.evidence import is_shuffled, out_of_range
 from bridge.parity.fitting import flat
-from bridge.parity.inquiry import Finding, Inquiry, unless_refused
-from bridge.parity.probes import Probe, finish
+from bridge.parity.raw_outputs import RawOutputs, finish
 from bridge.parity.replay import Named, replay, standalone, tiled
-from bridge.parity.tolerance import apart, is_continuous
-from bridge.spec import Action, Box, Categorical
+from bridge.parity.search import CauseSearch, Finding, unless_refused
+from bridge.parity.tolerance import is_continuous
+from bridge.spec import Action, Box, Rule, Space
 
 _ADVICE = (
     "Record deterministic actions: in the trainer, `predict(obs, deterministic=True)` or its "
     "like; in the game, pass no seed, and add no noise."
 )
 _MOST_STEPS = 512
+_MOST_INPUTS = 1024
 _FEWEST_DIFFERENCES = 3
-_DRAWS = 199
 _NUMBERS_AT_ONCE = 2**21
-# Noise far smaller than the action's own movement is rounding, not exploration.
+# Noise below this share of the action's own spread is too small to be exploration.
 _SMALLEST_NOISE = 0.01
 
 
-def sampled(inquiry: Inquiry) -> Finding | None:
-    if not inquiry.comparison or inquiry.differs.sum() < _FEWEST_DIFFERENCES:
+def sampled(search: CauseSearch) -> Finding | None:
+    if not search.comparison or search.differs.sum() < _FEWEST_DIFFERENCES:
         return None
-    may_be_masked = bool(masks.unrecorded(inquiry))
+    may_be_masked = bool(masks.unrecorded(search))
     # Draws would have moved the continuous actions too; masks leave them alone.
-    if may_be_masked and any(map(is_continuous, inquiry.spec.actions)):
+    if may_be_masked and any(map(is_continuous, search.spec.actions)):
         return None
-    sample = _Sample(inquiry)
-    if is_shuffled(inquiry.comparison) and not sample.is_few_choices:
+    # Rows in another order look like draws. Only a trace that mostly matches rules that out.
+    if is_shuffled(search.comparison) and search.differs.mean() > 0.4:
         return None
-    fits = {action.name: sample.fits(action) for action in inquiry.differing}
+    steps = SampledSteps(search)
+    fits = {action.name: steps.could_be_drawn(action) for action in search.differing}
     if False in fits.values() or not any(fits.values()):
         return None
-    source = "the policy's own distribution" if sample.draws else "noise around the policy's"
-    story = f"The recorded {listing(fits)} statistically fit random draws from {source}."
+    source = "the policy's own distribution" if steps.own_draws else "noise around the policy's"
+    explanation = f"The recorded {listing(fits)} statistically fit random draws from {source}."
     if may_be_masked:
-        story += " Masks that were used but not recorded would look the same."
-    return Finding("sampled", story, _ADVICE)
+        explanation += " Masks that were used but not recorded would look the same."
+    return Finding("sampled", explanation, _ADVICE)
 
 
-class _Sample:
-    """Steps from all over the trace, and what the policy might have drawn at them."""
+class SampledSteps:
+    """Steps from all over the trace, and what the policy might have drawn at them.
 
-    def __init__(self, inquiry: Inquiry) -> None:
-        self._inquiry, policy = inquiry, inquiry.policy
-        rows = np.unique(np.linspace(0, len(inquiry.trace) - 1, _MOST_STEPS).astype(int))
-        self._steps = standalone(policy, inquiry.trace, rows)
-        self._actual = replay(policy, self._steps)
-        self._probe = Probe(policy, self._steps)
-        # So few patterns exist that draws may well hold the same choices as the policy's.
-        self.is_few_choices = not any(map(is_continuous, inquiry.differing))
-        self.draws = self._draw() if policy.spec.sampling_obstacle is None else None
+    Attributes:
+        inputs: What the policy acts on at each step, flat.
+    """
 
-    def fits(self, action: Action) -> bool | None:
-        """Whether the recorded action could have been drawn; None if that cannot be tested."""
-        if not is_continuous(action):
-            return self._choices_fit(action) if action.space.branches else None
-        recorded, inputs = self._steps.actions[action.name], self._inputs()
-        if chance.is_a_curve(recorded, self._actual[action.name]):
-            return False
-        if self.draws is None:
-            is_usual = not out_of_range(
-                self._inquiry.policy, self._steps, self._inquiry.normalizers
-            )
-            return is_usual and self._is_noise(action, inputs)
-        scores = chance.rank_scores(recorded, self.draws[action.name])
-        if chance.is_standard_noise(scores, self._actual[action.name], inputs):
-            return True
-        if self._is_noise(action, inputs):
-            self._inquiry.clues.append(
-                f"Action {action.name!r} differs as if by random noise, but not by as much as the "
-                "policy's own distribution gives."
-            )
-        return False
+    def __init__(self, search: CauseSearch) -> None:
+        rows = np.unique(np.linspace(0, len(search.trace) - 1, _MOST_STEPS).astype(int))
+        self._search, self._random = search, np.random.default_rng(0)
+        self.trace = standalone(search.policy, search.trace, rows)
+        self.actual = replay(search.policy, self.trace)
+        self.raw = RawOutputs(search.policy, self.trace)
+        inputs = np.hstack([flat(column) for column in self.trace.observations.values()])
+        self.inputs = inputs[:, :: 1 + inputs.shape[1] // _MOST_INPUTS]
 
-    def _draw(self) -> Named | None:
-        """For each action, `[draws, steps, size]`."""
-        size = sum(column.size for column in self._steps.columns.values())
-        copies = max(1, min(_DRAWS, _NUMBERS_AT_ONCE // size))
-        steps = tiled(self._steps, copies)
+    @cached_property
+    def own_draws(self) -> Named | None:
+        """For each action, `[draws, steps, size]`; None if the policy cannot sample."""
+        size = sum(column.size for column in self.trace.columns.values())
+        copies = tiled(self.trace, max(1, min(DRAWS, _NUMBERS_AT_ONCE // size)))
+        seeds = range(0, DRAWS * len(self.trace), len(copies))
         with unless_refused():
-            seeds = range(0, _DRAWS * len(self._steps), len(steps))
-            batches = [replay(self._inquiry.policy, steps, seed=seed) for seed in seeds]
+            batches = [replay(self._search.policy, copies, seed=seed) for seed in seeds]
             return {
                 name: np.vstack([batch[name] for batch in batches]).reshape(-1, *values.shape)
-                for name, values in self._actual.items()
+                for name, values in self.actual.items()
             }
         return None
 
-    def _inputs(self) -> Array:
-        return np.hstack([flat(column)[:, :256] for column in self._steps.observations.values()])
+    def could_be_drawn(self, action: Action) -> bool | None:
+        """Whether the recorded action is like draws; None if that cannot be tested."""
+        if self.own_draws:
+            is_drawn = self.is_like(action, self.own_draws[action.name])
+            if not is_drawn and self._is_noisy(action):
+                self._search.clues.append(
+                    f"Action {action.name!r} differs as if by random noise, but not by as much as "
+                    "the policy's own distribution gives."
+                )
+            return is_drawn
+        if is_continuous(action):
+            is_usual = not out_of_range(self._search.spec, self.trace, self._search.normalizers)
+            return is_usual and self._is_noisy(action)
+        draws = self.softmax_draws(action)
+        return None if draws is None else self.is_like(action, draws)
 
-    def _is_noise(self, action: Action, inputs: Array) -> bool:
-        """Try normal noise of any spread, at each place where a trainer adds it."""
-        box, recorded = action.space, self._steps.actions[action.name]
-        actual, atol = self._actual[action.name], self._inquiry.atol
-        if not isinstance(box, Box):
+    def is_like(self, action: Action, draws: Array) -> bool:
+        recorded = self.trace.actions[action.name]
+        if action.space.branches:
+            recorded, draws = (_one_hot(values, action.space) for values in (recorded, draws))
+        return is_like_draws(recorded, draws, self.inputs)
+
+    def softmax_draws(self, action: Action) -> Array | None:
+        """Draws from the action's scores, taken as logits unless they add up to one."""
+        scores = action.space.branches and self.raw.scores(action, self.actual[action.name])
+        if not scores:
+            return None
+        if all(np.allclose(np.maximum(branch, 0).sum(axis=1), 1, atol=1e-4) for branch in scores):
+            scores = [np.log(np.maximum(branch, 0)) for branch in scores]
+        logits = np.hstack(scores)
+        noise = self._random.gumbel(size=(DRAWS, *logits.shape))
+        return _finish_draws(logits, ("argmax",), action.space, noise)
+
+    def _is_noisy(self, action: Action) -> bool:
+        """Whether normal noise of some spread fits, at any place where a trainer adds it."""
+        box, recorded, actual = (
+            action.space,
+            self.trace.actions[action.name],
+            self.actual[action.name],
+        )
+        smallest = max(3 * self._search.atol, _SMALLEST_NOISE * actual.std())
+        if not (isinstance(box, Box) and np.abs(recorded - actual).mean() > smallest):
             return False
-        below, above = (~apart(recorded, bound, 1e-6) for bound in _bounds(box, recorded))
-        free = ~below & ~above
-        errors = np.abs(recorded - actual)[free]
-        if len(errors) < 8 or np.median(errors) < max(3 * atol, _SMALLEST_NOISE * actual.std()):
-            return False
-        views = [(recorded, actual)]
-        if (numbers := self._probe.numbers(action.reading)) is not None and "clip" in action.rules:
-            views.append((recorded, finish(numbers, [r for r in action.rules if r != "clip"], box)))
-        if box.is_bounded and ((recorded >= box.lows) & (recorded <= box.highs)).all():
-            views.append((_unsquashed(recorded, box), _unsquashed(actual, box)))
+        noise = self._random.normal(size=(DRAWS, *actual.shape))
         return any(
-            chance.is_standard_noise(chance.fitted_scores(x - mean, below, above), mean, inputs)
-            for x, mean in views
+            self.is_like(action, fitted_draws(recorded, noise, partial(_finish_draws, *place, box)))
+            for place in self._noisy_places(action, box)
         )
 
-    def _choices_fit(self, action: Action) -> bool | None:
-        space, actual = action.space, self._actual[action.name]
-        recorded = self._steps.actions[action.name] - space.starts
-        if not ((recorded % 1 == 0) & (recorded >= 0) & (recorded < space.branches)).all():
-            return False
-        scores = self._probe.scores(action, actual)
-        if scores and isinstance(action.sampling, Categorical):
-            odds = [chance.softmax(branch) for branch in scores]
-        elif self.draws:
-            draws = self.draws[action.name] - space.starts
-            odds = [chance.shares(draws[..., i], n) for i, n in enumerate(space.branches)]
-        elif scores:
-            odds = chance.as_probabilities(scores)
-        else:
-            return None
-        chosen, best = recorded.astype(int), (actual - space.starts).astype(int)
-        is_likely = chance.could_be_drawn(chosen, best, odds)
-        return is_likely and not follows_a_rule(chosen, odds, self._inputs())
+    def _noisy_places(self, action: Action, box: Box) -> Iterator[tuple[Array, tuple[Rule, ...]]]:
+        """Numbers to which noise may have been added, each with the rules that follow it."""
+        actual = self.actual[action.name]
+        if action.rules and (numbers := self.raw.numbers(action.reading)) is not None:
+            yield from ((numbers, action.rules), (numbers, ()))
+        yield from ((actual, ("clip",)), (actual, ()))
+        if box.is_bounded:
+            unit = (actual - box.lows) / np.maximum(box.highs - box.lows, 1e-30) * 2 - 1
+            yield np.arctanh(np.clip(unit, -1 + 1e-6, 1 - 1e-6)), ("tanh", "rescale")
 
 
-def _bounds(box: Box, like: Array) -> list[Array]:
-    finite = (np.nan_to_num(bound, posinf=1e30, neginf=-1e30) for bound in (box.lows, box.highs))
-    return [np.broadcast_to(bound, like.shape) for bound in finite]
+def _finish_draws(numbers: Array, rules: tuple[Rule, ...], space: Space, noise: Array) -> Array:
+    noisy = (numbers + noise).reshape(-1, numbers.shape[1])
+    return finish(noisy, rules, space).reshape(len(noise), len(numbers), -1)
 
 
-def _unsquashed(values: Array, box: Box) -> Array:
-    unit = (values - box.lows) / np.maximum(box.highs - box.lows, 1e-30) * 2 - 1
-    inverse: Array = np.arctanh(np.clip(unit, -1 + 1e-6, 1 - 1e-6))
-    return inverse
+def _one_hot(choices: Array, space: Space) -> Array:
+    entries = np.repeat(np.arange(space.size), space.branches)
+    values = np.concatenate([np.arange(n) for n in space.branches]) + np.take(space.starts, entries)
+    return np.asarray(choices[..., entries] == values, np.float32)

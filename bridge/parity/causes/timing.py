@@ -8,8 +8,8 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.parity.episodes import Runs, is_sequential
-from bridge.parity.inquiry import Finding, Inquiry
 from bridge.parity.replay import Named, replay
+from bridge.parity.search import CauseSearch, Finding
 from bridge.traces import Trace
 
 _LONGEST_OFFSET = 64
@@ -18,10 +18,10 @@ _LONGEST_GUESSED_PERIOD = 256
 _FIRST_LOOK = 256
 
 
-def step_offset(inquiry: Inquiry) -> Finding | None:
-    if not (inquiry.comparison and inquiry.actual):
+def step_offset(search: CauseSearch) -> Finding | None:
+    if not (search.comparison and search.actual):
         return None
-    offset = _offset_of_actions(inquiry, inquiry.actual) or _offset_of_observations(inquiry)
+    offset = _offset_of_actions(search, search.actual) or _offset_of_observations(search)
     if not offset:
         return None
     steps = f"{abs(offset)} step{'s' * (abs(offset) > 1)}"
@@ -40,27 +40,27 @@ def step_offset(inquiry: Inquiry) -> Finding | None:
     )
 
 
-def action_repeat(inquiry: Inquiry) -> Finding | None:
-    if not (inquiry.comparison and inquiry.actual):
+def action_repeat(search: CauseSearch) -> Finding | None:
+    if not (search.comparison and search.actual):
         return None
-    trace, trained = inquiry.trace, inquiry.spec.decision_period
+    trace, trained = search.trace, search.spec.decision_period
     advice = (
         "Decide as often as training did"
         + (f", every {trained} physics ticks" if trained else "")
         + ". Hold the action in between, and record only the steps at which the policy decides."
     )
     for runs in _groupings(trace):
-        for period, decided, known in _schedules(inquiry, runs, trace.actions):
-            if _holds(inquiry, _rows(inquiry, inquiry.actual, decided), known) or (
-                is_sequential(trace, inquiry.spec.state_size)
-                and _holds(inquiry, _deciding_only_at(inquiry, decided), known)
+        for period, decided, known in _schedules(search, runs, trace.actions):
+            if _holds(search, _rows(search, search.actual, decided), known) or (
+                is_sequential(trace, search.spec.state_size)
+                and _holds(search, _deciding_only_at(search, decided), known)
             ):
                 held = (
                     f"The trace's side decided every {period} steps, and held the action between."
                 )
                 return Finding("action_repeat", held, advice)
-        for period, decided, known in _schedules(inquiry, runs, inquiry.actual):
-            if _holds(inquiry, inquiry.actual, known, _rows(inquiry, trace.actions, decided)):
+        for period, decided, known in _schedules(search, runs, search.actual):
+            if _holds(search, search.actual, known, _rows(search, trace.actions, decided)):
                 held = f"The trace holds each observation for {period} steps, but not its action."
                 return Finding("action_repeat", held, advice)
     return None
@@ -75,69 +75,73 @@ def _groupings(trace: Trace) -> Iterator[Runs]:
         yield Runs.of_file(trace)
 
 
-def _rows(inquiry: Inquiry, actions: Named, rows: Array) -> Named:
-    return {action.name: actions[action.name][rows] for action in inquiry.differing}
+def _rows(search: CauseSearch, actions: Named, rows: Array) -> Named:
+    return {action.name: actions[action.name][rows] for action in search.differing}
 
 
-def _holds(inquiry: Inquiry, predicted: Named, known: Array, expected: Named | None = None) -> bool:
+def _holds(
+    search: CauseSearch, predicted: Named, known: Array, expected: Named | None = None
+) -> bool:
     """Whether the rows that can be `known` match, and are enough to mean something."""
-    predicted = {action.name: predicted[action.name] for action in inquiry.differing}
-    if known.sum() * 4 < len(known) or inquiry.differs[known].sum() < 2:
+    predicted = {action.name: predicted[action.name] for action in search.differing}
+    if known.sum() * 4 < len(known) or search.differs[known].sum() < 2:
         return False
-    return not inquiry.wrong_steps(expected or inquiry.trace.actions, predicted)[known].any()
+    return not search.wrong_steps(expected or search.trace.actions, predicted)[known].any()
 
 
 def _offsets(longest: int) -> Iterator[int]:
     return (size * sign for size in range(1, longest + 1) for sign in (1, -1))
 
 
-def _trusted(inquiry: Inquiry, known: Array) -> Iterator[Array]:
+def _trusted(search: CauseSearch, known: Array) -> Iterator[Array]:
     """Shifting may have cut off the steps on which the memory of the first episode rests."""
     yield known
-    if is_sequential(inquiry.trace, inquiry.spec.state_size):
-        yield known & (Runs.of_episodes(inquiry.trace).time != Runs.of_agents(inquiry.trace).time)
+    if is_sequential(search.trace, search.spec.state_size):
+        yield known & (Runs.of_episodes(search.trace).time != Runs.of_agents(search.trace).time)
 
 
-def _offset_of_actions(inquiry: Inquiry, actual: Named) -> int | None:
-    trace, groupings = inquiry.trace, list(_groupings(inquiry.trace))
-    sample = np.flatnonzero(inquiry.differs)[-_FIRST_LOOK:]
-    expected = _rows(inquiry, trace.actions, sample)
+def _offset_of_actions(search: CauseSearch, actual: Named) -> int | None:
+    trace, groupings = search.trace, list(_groupings(search.trace))
+    sample = np.flatnonzero(search.differs)[-_FIRST_LOOK:]
+    expected = _rows(search, trace.actions, sample)
     for offset in _offsets(min(_LONGEST_OFFSET, len(trace) // 3)):
         for runs in groupings:
             rows, known = runs.at(runs.time - offset)
-            wrong = inquiry.wrong_steps(expected, _rows(inquiry, actual, rows[sample]))
+            wrong = search.wrong_steps(expected, _rows(search, actual, rows[sample]))
             if len(trace) > _FIRST_LOOK and wrong[known[sample]].sum() > len(sample) / 2:
                 continue
-            predicted = _rows(inquiry, actual, rows)
-            if any(_holds(inquiry, predicted, trusted) for trusted in _trusted(inquiry, known)):
+            predicted = _rows(search, actual, rows)
+            if any(_holds(search, predicted, trusted) for trusted in _trusted(search, known)):
                 return offset
     return None
 
 
-def _offset_of_observations(inquiry: Inquiry) -> int | None:
+def _offset_of_observations(search: CauseSearch) -> int | None:
     """With memory or masks that stayed in place, moving observations is not moving actions."""
-    trace = inquiry.trace
-    if not (trace.masks or inquiry.spec.state_size):
+    trace = search.trace
+    if not (trace.masks or search.spec.state_size):
         return None
     for offset in _offsets(_LONGEST_REPLAYED_OFFSET):
         for runs in _groupings(trace):
             nearest, known = runs.at(runs.time - offset)
             wrapped, _ = runs.at((runs.time - offset) % runs.lengths[runs.run])
-            for rows in (nearest, wrapped) if inquiry.has_time() else ():
+            for rows in (nearest, wrapped) if search.has_time() else ():
                 moved = {name: column[rows] for name, column in trace.observations.items()}
-                predicted = replay(inquiry.policy, replace(trace, observations=moved))
-                if any(_holds(inquiry, predicted, trusted) for trusted in _trusted(inquiry, known)):
+                predicted = replay(search.policy, replace(trace, observations=moved))
+                if any(_holds(search, predicted, trusted) for trusted in _trusted(search, known)):
                     return offset
     return None
 
 
-def _schedules(inquiry: Inquiry, runs: Runs, actions: Named) -> Iterator[tuple[int, Array, Array]]:
+def _schedules(
+    search: CauseSearch, runs: Runs, actions: Named
+) -> Iterator[tuple[int, Array, Array]]:
     """Each period that fits the steps at which `actions` change.
 
     With it come the row at which each row's action was decided, and whether the trace has that row.
     """
     previous, has_previous = runs.at(runs.time - 1)
-    changed = inquiry.wrong_steps(actions, _rows(inquiry, actions, previous)) & has_previous
+    changed = search.wrong_steps(actions, _rows(search, actions, previous)) & has_previous
     if not changed.any():
         return
     run, time = runs.run[changed], runs.time[changed]
@@ -154,9 +158,9 @@ def _divisors(number: int) -> list[int]:
     return sorted({*small, *(number // factor for factor in small)}, reverse=True)
 
 
-def _deciding_only_at(inquiry: Inquiry, decided: Array) -> Named:
+def _deciding_only_at(search: CauseSearch, decided: Array) -> Named:
     """The held actions of a policy whose memory moves on only when it decides."""
     rows, places = np.unique(decided, return_inverse=True)
-    episodes = Runs.of_episodes(inquiry.trace).run[rows]
-    decisions = replace(inquiry.trace.take(rows), agent=episodes)
-    return {name: values[places] for name, values in replay(inquiry.policy, decisions).items()}
+    episodes = Runs.of_episodes(search.trace).run[rows]
+    decisions = replace(search.trace.take(rows), agent=episodes)
+    return {name: values[places] for name, values in replay(search.policy, decisions).items()}

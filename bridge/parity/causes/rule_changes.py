@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.parity.inquiry import Cause
-from bridge.parity.probes import finish
+from bridge.parity.raw_outputs import finish
+from bridge.parity.search import Cause
 from bridge.parity.tolerance import apart
 from bridge.spec import Box, Rule
 
@@ -19,8 +19,8 @@ _FEWEST_VALUES = 5
 _SMALLEST_SHIFT = 0.25
 
 
-class Edit(NamedTuple):
-    """Other rules or bounds. `words` end a sentence about whoever used them."""
+class RuleChange(NamedTuple):
+    """Other rules or bounds. `words` describe them, such as "does not clip it"."""
 
     cause: Cause
     rules: Rules
@@ -33,27 +33,29 @@ class Edit(NamedTuple):
         return finish(values, ("clip",), self.limits) if self.limits else values
 
 
-def edits(numbers: Array, rules: Rules, box: Box, wanted: Array, atol: float) -> Iterator[Edit]:
+def edits(
+    numbers: Array, rules: Rules, box: Box, wanted: Array, atol: float
+) -> Iterator[RuleChange]:
     """Changes to `rules` and `box` that might turn `numbers` into `wanted`."""
     for cause, changed, words in _other_rules(rules):
         if changed != rules and (box.is_bounded or "rescale" not in changed):
-            yield Edit(cause, changed, box, words)
+            yield RuleChange(cause, changed, box, words)
     unclipped = _without(rules, "clip")
     if (box.low, box.high) == (-1, 1):
         unclipped = _without(unclipped, "rescale")
     for bounds in _fitted_clips(finish(numbers, unclipped, box), wanted, box, atol):
         words = f"clips it to {_range(bounds)}"
         if "rescale" in unclipped:  # which needs the Box's bounds to stay
-            yield Edit("clip", unclipped, box, words, limits=bounds)
+            yield RuleChange("clip", unclipped, box, words, limits=bounds)
         else:
-            yield Edit("clip", (*unclipped, "clip"), bounds, words)
+            yield RuleChange("clip", (*unclipped, "clip"), bounds, words)
     unscaled = _without(rules, "clip", "rescale")
     unit = finish(numbers, unscaled, box)
     endings: list[tuple[Array, Rules]] = [(unit, ()), (np.clip(unit, -1, 1), ("clip",))]
     for values, last in endings:
         for bounds in fitted_rescales(values, wanted, box, atol, is_known="rescale" in rules):
             words = f"rescales -1..1 to {_range(bounds)}"
-            yield Edit("rescale", (*unscaled, "rescale", *last), bounds, words)
+            yield RuleChange("rescale", (*unscaled, "rescale", *last), bounds, words)
 
 
 def fitted_rescales(
@@ -111,7 +113,8 @@ def _fitted_clips(values: Array, wanted: Array, box: Box, atol: float) -> Iterat
     cut = apart(wanted, values, atol)
     below, above = (cut & (values < wanted)).any(axis=0), (cut & (values > wanted)).any(axis=0)
     least, most = wanted.min(axis=0), wanted.max(axis=0)
-    # One changed step is a clip at its own value, and a stuck action is a clip to a point.
+    # Any one wrong step, or a stuck action, would pass for a clip. So the bound must be round or
+    # be reached twice, and some steps must be untouched.
     bounds = np.abs(wanted[cut])
     is_round = np.allclose(bounds, bounds.round(2), rtol=0, atol=1e-6)
     if not ((is_round or len(np.unique(bounds)) < len(bounds)) and cut.any() and not cut.all()):

@@ -1,4 +1,4 @@
-"""What every cause is given to work with, and what it hands back."""
+"""The search for a cause: what each cause is given to work with, and what it hands back."""
 
 import contextlib
 import math
@@ -13,25 +13,28 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
+from bridge.normalizers import Normalizers
 from bridge.parity.comparison import Comparison, compare
 from bridge.parity.fitting import MISMATCH, check_names, fit, fit_inputs
-from bridge.parity.probes import Probe
+from bridge.parity.raw_outputs import RawOutputs
 from bridge.parity.replay import Named, replay
 from bridge.parity.tolerance import is_continuous, misses
 from bridge.policy import Policy
-from bridge.spec import Action, Normalize, Spec
+from bridge.spec import Action, Spec
 from bridge.traces import Trace
 
 Cause = Literal[
     "action_order", "observation_order", "clip", "tanh", "rescale", "normalization",
     "image_layout", "image_scale", "state_reset", "step_offset", "action_repeat", "sampled",
 ]  # fmt: skip
-# Builds a Spec when it is needed. A guess may be no valid Spec, and then it raises BridgeError.
-Draft = Callable[[], Spec]
+# A guess at a Spec, built on demand because an invalid one raises BridgeError.
+SpecBuilder = Callable[[], Spec]
 
 SEARCH_SECONDS = 20
 # Codes with which a policy refuses a guess. Any other, such as a timeout, is a real failure.
-_REFUSALS = frozenset({MISMATCH, "bad_observation", "bad_mask", "bad_state", "bad_output"})
+_REFUSALS = frozenset(
+    {MISMATCH, "bad_observation", "bad_mask", "bad_state", "bad_output", "cannot_sample"}
+)
 _FIRST_LOOK = 64
 _STEPS_PER_TIE = 500
 _ODDS_AGAINST_LUCK = 20
@@ -54,14 +57,14 @@ class Finding:
     fix: Spec | None = None
 
 
-class Inquiry:
-    """A trace that a policy fails to match, or does not even fit.
+class CauseSearch:
+    """A trace that a policy fails to match, and the means to test a guess about why.
 
     Attributes:
         trace: Fitted to the policy's inputs if it can be. Its actions are `[steps, size]`.
         actual: The policy's actions, or None if it cannot take the trace's observations.
         comparison: None if the trace does not fit.
-        normalizers: Training's statistics from outside the model, by observation.
+        normalizers: Training's statistics, under words that say where they were found.
         clues: What was found on the way that names no cause.
     """
 
@@ -71,7 +74,7 @@ class Inquiry:
         trace: Trace,
         atol: float,
         comparison: Comparison | None,
-        normalizers: Mapping[str, Normalize],
+        normalizers: Mapping[str, Normalizers],
     ) -> None:
         self.policy, self.spec, self.atol = policy, policy.spec, atol
         self.comparison, self.normalizers = comparison, normalizers
@@ -88,8 +91,8 @@ class Inquiry:
                 self.actual = replay(policy, self.trace)
 
     @cached_property
-    def probe(self) -> Probe:
-        return Probe(self.policy, self.trace)
+    def raw(self) -> RawOutputs:
+        return RawOutputs(self.policy, self.trace)
 
     @cached_property
     def differing(self) -> list[Action]:
@@ -110,7 +113,7 @@ class Inquiry:
     def guess_limit(self) -> int:
         """How many guesses may be tried before one could fit by luck.
 
-        Among enough guesses, one will flip just the right two choices and explain nothing.
+        When only a few choices differ, some wrong guess among many will change exactly those.
         """
         if self.comparison is None or any(map(is_continuous, self.differing)):
             return 10**9
@@ -138,7 +141,7 @@ class Inquiry:
     def reproduces(self, trace: Trace, policy: Policy | None = None) -> bool:
         """Whether a changed trace, or a changed policy, gives the recorded action at every step."""
         policy = policy or self.policy
-        # A fault that flattens all scores would make a tie of everything, so few are forgiven.
+        # A wrong guess can flatten the scores until every step is a near-tie, so allow only a few.
         ties = len(trace) // _STEPS_PER_TIE + (self.comparison.near_ties if self.comparison else 0)
         with unless_refused():
             start = fit(trace.take(slice(_FIRST_LOOK)), policy.checker, policy.spec)
@@ -147,13 +150,13 @@ class Inquiry:
                 return comparison.ok and comparison.near_ties <= ties
         return False
 
-    def verified(self, *drafts: Draft) -> Spec | None:
+    def verified(self, *guesses: SpecBuilder) -> Spec | None:
         """The first of these Specs with which the model reproduces the trace."""
         if not isinstance(self.policy, LocalPolicy):
             return None
-        for draft in drafts:
+        for build in guesses:
             try:
-                changed = LocalPolicy(self.policy.model, draft())
+                changed = LocalPolicy(self.policy.model, build())
             except BridgeError:
                 continue
             if self.reproduces(self.trace, changed):

@@ -1,4 +1,4 @@
-"""Looking inside a local policy: the numbers that its actions are made from."""
+"""The numbers inside a local policy that its actions are made from."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ from bridge.traces import Trace
 _DECIDING: dict[str, Rule] = {"ArgMax": "argmax", "Sigmoid": "threshold", "Greater": "threshold"}
 
 
-class Probe:
+class RawOutputs:
     """A policy's raw numbers over one fitted trace. A server or a compiled file shows none."""
 
     def __init__(self, policy: Policy, trace: Trace) -> None:
@@ -53,7 +53,7 @@ class Probe:
         for op, rule in _DECIDING.items():
             if (numbers := self._inner_numbers(action, op, rule)) is not None:
                 scores = branch_scores(numbers, action.space, mask)
-                # The nodes were found by their type alone, so they must prove to be the ones.
+                # The nodes were found by type alone, so check that they make the policy's choices.
                 if np.array_equal(choose(scores, action.space), actual):
                     return scores
         return None

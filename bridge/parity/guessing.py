@@ -10,8 +10,8 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.parity.episodes import Runs, is_sequential
 from bridge.parity.fitting import fit_inputs, flat
-from bridge.parity.inquiry import Inquiry, unless_refused
 from bridge.parity.replay import Named, replay, tiled
+from bridge.parity.search import CauseSearch, unless_refused
 from bridge.spec import Space
 from bridge.traces import Trace
 
@@ -21,21 +21,23 @@ _STAGES = (1, 2, 6, 24, 128)
 _NUMBERS_AT_ONCE = 2**21
 
 
-class Trials:
+class GuessRunner:
     """Runs the policy on changed values of the observations `names`, flattened and joined."""
 
-    def __init__(self, inquiry: Inquiry, names: Sequence[str], trace: Trace | None = None) -> None:
-        self._inquiry, self._trace = inquiry, trace or inquiry.trace
-        self._spaces = {name: inquiry.spec.observation_spaces.leaves[name] for name in names}
+    def __init__(
+        self, search: CauseSearch, names: Sequence[str], trace: Trace | None = None
+    ) -> None:
+        self._search, self._trace = search, trace or search.trace
+        self._spaces = {name: search.spec.observation_spaces.leaves[name] for name in names}
         self._row_size = sum(column[0].size for column in self._trace.observations.values())
 
     def excerpt(self, count: int) -> Trace:
         """About `count` steps that can be replayed alone and show the difference best."""
-        inquiry, trace = self._inquiry, self._trace
-        if not is_sequential(trace, inquiry.spec.state_size):
-            return trace.take(np.argsort(~inquiry.differs, kind="stable")[:count])
+        search, trace = self._search, self._trace
+        if not is_sequential(trace, search.spec.state_size):
+            return trace.take(np.argsort(~search.differs, kind="stable")[:count])
         episodes = Runs.of_episodes(trace)
-        earliest = np.argmin(np.where(inquiry.differs, episodes.time, len(trace)))
+        earliest = np.argmin(np.where(search.differs, episodes.time, len(trace)))
         rows = episodes.rows(episodes.run[earliest])
         return trace.take(rows[: episodes.time[earliest] + count])
 
@@ -45,11 +47,11 @@ class Trials:
 
     def run(self, excerpt: Trace, versions: Array) -> Named | None:
         """The actions, `[versions * steps, size]`, for `versions` of the excerpt's values."""
-        inquiry, copies = self._inquiry, tiled(excerpt, len(versions))
+        search, copies = self._search, tiled(excerpt, len(versions))
         observations = copies.observations | self._split(versions.reshape(len(copies), -1))
         with unless_refused():
             changed = replace(copies, observations=observations)
-            return replay(inquiry.policy, fit_inputs(changed, inquiry.policy.checker, inquiry.spec))
+            return replay(search.policy, fit_inputs(changed, search.policy.checker, search.spec))
         return None
 
     def reorderings_that_fit(
@@ -57,10 +59,10 @@ class Trials:
     ) -> Iterator[tuple[_Label, Array]]:
         """Those of the labelled orders that give the recorded actions on an excerpt."""
         excerpts = [self.excerpt(count) for count in _STAGES]
-        pending = itertools.islice(guesses, self._inquiry.guess_limit)
+        pending = itertools.islice(guesses, self._search.guess_limit)
         most = max(1, _NUMBERS_AT_ONCE // (self._row_size * len(excerpts[0])))
         count = min(most, 64)
-        while (batch := list(itertools.islice(pending, count))) and self._inquiry.has_time():
+        while (batch := list(itertools.islice(pending, count))) and self._search.has_time():
             orders, alive = np.array([order for _, order in batch]), np.arange(len(batch))
             for excerpt in excerpts:
                 alive = alive[self.losses(excerpt, orders[alive]) == 0]
@@ -85,9 +87,9 @@ class Trials:
             np.minimum(
                 np.abs(expected[a.name] - actions[a.name]), 1 if a.space.branches else 1e9
             ).sum(axis=1)
-            for a in self._inquiry.spec.actions
+            for a in self._search.spec.actions
         )
-        loss: Array = gaps * self._inquiry.wrong_steps(expected, actions)
+        loss: Array = gaps * self._search.wrong_steps(expected, actions)
         return loss
 
     def _split(self, values: Array) -> Named:
