@@ -6,7 +6,6 @@ import numpy as np
 import onnx
 
 from bridge.arrays import Array
-from bridge.baking.comparison import Agreement, DisagreementError, compare
 from bridge.baking.graph import Baked
 from bridge.baking.ports import observation_dtype
 from bridge.checking import Batch
@@ -17,6 +16,7 @@ from bridge.models.sessions import GraphError, open_session, run_session
 from bridge.policy import Step
 from bridge.spec import Spec
 from bridge.spec.sidecar import is_sidecar, sidecar_path
+from bridge.verifying import Agreement, DisagreementError, verify
 
 
 def refuse_overwriting(policy: LocalPolicy, output: Path) -> None:
@@ -78,7 +78,7 @@ def check_baked(policy: LocalPolicy, baked: Baked) -> Agreement:
         actions = dict(zip(ports.actions, results, strict=False))
         return Step(actions, results[-1] if spec.state_size else None, {}, "")
 
-    return compare(policy, run, ports.masks)
+    return verify(policy, run, ports.masks)
 
 
 def every_mask(spec: Spec, batch: Batch) -> dict[str, Array]:

@@ -72,7 +72,7 @@ def bake(
 @contextlib.contextmanager
 def reporting_disagreement(output: Path, as_json: bool) -> Iterator[None]:
     """Turn a failed comparison with the source policy into a message and exit code 1."""
-    from bridge.baking import DisagreementError
+    from bridge.verifying import DisagreementError
 
     try:
         yield

@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from bridge.arrays import Array, Shape
 from bridge.lowering.graph import GraphWriter, element_type
-from bridge.lowering.values import Rows, Value, around
+from bridge.lowering.values import Rows, Value, around, take
 
 
 class Builder(GraphWriter):
     """Operations follow numpy's rules, on one agent's shapes."""
+
+    take = staticmethod(take)
 
     def elementwise(
         self, op: str, *operands: Value, dtype: DTypeLike | None = None, **attributes: Any

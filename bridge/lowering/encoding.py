@@ -1,28 +1,17 @@
 """From named observations, masks and state to the inputs of the user's network."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from bridge.lowering.bindings import InputBinding
 from bridge.lowering.builder import Builder
-from bridge.lowering.values import Rows, Value, flat, split, take
+from bridge.lowering.values import Rows, Value, flat, split
 from bridge.noise import Distribution, Draw
-from bridge.spec import (
-    MaskInput,
-    Normalize,
-    Observation,
-    ObservationInput,
-    OneHot,
-    Part,
-    Reorder,
-    Reshape,
-    Scale,
-    Space,
-    Spec,
-    Transpose,
-)
+from bridge.spec import EncodingStep, MaskInput, ObservationInput, Space, Spec
+from bridge.spec.steps import spaces_through
 
 
 class NoiseInputs:
@@ -58,12 +47,15 @@ def encode(
     spec: Spec, bindings: Mapping[str, InputBinding], builder: Builder, feeds: Feeds
 ) -> dict[str, Value]:
     """The value of each of the network's inputs, placeholders aside."""
-    observations = {observation.name: observation for observation in spec.observations}
+    spaces = spec.observation_spaces.leaves
     parts: dict[str, list[Value]] = {}
     for port in spec.inputs:
         if isinstance(port, ObservationInput):
             parts[port.name] = [
-                _encode(builder, part, observations[part.observation], feeds) for part in port.parts
+                lower_steps(
+                    builder, feeds.observations[p.observation], p.steps, spaces[p.observation]
+                )
+                for p in port.parts
             ]
         elif isinstance(port, MaskInput):
             sizes = spec.mask_sizes
@@ -79,34 +71,11 @@ def encode(
     }
 
 
-def _encode(builder: Builder, part: Part, observation: Observation, feeds: Feeds) -> Value:
-    value = feeds.observations[observation.name].reshape(observation.space.array_shape)
-    for step in part.steps:
-        match step:
-            case OneHot():
-                value = _one_hot(builder, value, observation.space)
-            case Reshape(shape):
-                value = value.reshape(shape)
-            case Transpose(axes):
-                value = builder.transpose(value, axes)
-            case Reorder(indices):
-                value = take(value, indices)
-            case Normalize(mean, std, clip):
-                numbers = flat(builder.cast(value, np.float32))
-                numbers = builder.divide(builder.subtract(numbers, mean), std)
-                limit = np.inf if clip is None else clip
-                value = builder.clip(numbers, -limit, limit).reshape(value.shape)
-            case Scale(factor, offset):
-                numbers = flat(builder.cast(value, np.float32))
-                value = builder.add(builder.multiply(numbers, factor), offset).reshape(value.shape)
+def lower_steps(
+    builder: Builder, value: Value, steps: Sequence[EncodingStep], space: Space
+) -> Value:
+    """`value`, a member of `space`, after `steps`."""
+    spaces, value = spaces_through(steps, space), value.reshape(space.array_shape)
+    for step, (before, after) in zip(steps, itertools.pairwise(spaces), strict=True):
+        value = step.lower(builder, value, before).reshape(after.array_shape)
     return value
-
-
-def _one_hot(builder: Builder, value: Value, space: Space) -> Value:
-    owners = np.repeat(np.arange(space.size), space.branches)
-    choices = np.concatenate(
-        [np.arange(n) + start for n, start in zip(space.branches, space.starts, strict=True)]
-    )
-    indices = builder.cast(flat(value), np.int64)
-    repeated = indices if space.size == 1 else take(indices, owners)
-    return builder.elementwise("Equal", repeated, choices.astype(np.int64), dtype=bool)

@@ -9,9 +9,10 @@ from bridge.errors import BridgeError
 from bridge.lowering.bindings import InputBinding
 from bridge.lowering.builder import Builder
 from bridge.lowering.encoding import Feeds, encode
+from bridge.lowering.evaluation import evaluate
 from bridge.lowering.values import Value
-from bridge.models.sessions import open_session, run_session
-from bridge.spec import Action, Box, Columns, Normal, Observation, Reading, Space, Spec
+from bridge.spec import Action, Columns, Normal, Reading, Spec
+from bridge.spec.examples import example_mask, example_observation
 
 # More than a small fixed batch, and a multiple of none, so that padding is tried too.
 _AGENTS = 5
@@ -38,51 +39,32 @@ def outputs_read(spec: Spec) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def example_observation(
-    observation: Observation, agents: int, random: np.random.Generator
-) -> Array:
-    """Valid values of a usual size, for warming up and for comparing two graphs."""
-    space = observation.space
-    values: Array
-    if not isinstance(space, Box):
-        values = random.integers(space.branches, size=(agents, space.size)) + space.starts
-    elif space.array_dtype.kind == "f":
-        values = random.normal(size=(agents, space.size))
-        if observation.statistics:
-            values = values * observation.statistics.std + observation.statistics.mean
-        values = np.clip(values, space.lows, space.highs)
-    else:
-        # An unbounded whole number may index a table, where only the smallest are sure to fit.
-        values = random.integers(256 if space.dtype == "uint8" else 2, size=(agents, space.size))
-        values = np.clip(values, space.lows, space.highs)
-    return np.asarray(values, space.array_dtype).reshape(agents, *space.array_shape)
-
-
 def example_inputs(spec: Spec, bindings: Mapping[str, InputBinding]) -> dict[str, Array]:
     """Rows for each of the network's inputs, encoded as real calls are."""
     random = np.random.default_rng(0)
-    builder = Builder()
-    arrays: dict[str, Array] = {}
-
-    def feed(array: Array) -> Value:
-        arrays[name := f"in/{len(arrays)}"] = array
-        return builder.input(name, array.dtype, array.shape[1:])
-
-    observations = {
-        o.name: feed(example_observation(o, _AGENTS, random)) for o in spec.observations
-    }
     spaces = spec.action_spaces.leaves
-    masks = {name: feed(example_mask(spaces[name], _AGENTS, random)) for name in spec.graph_masked}
-    shares = [
-        random.uniform(-0.5, 0.5, (_AGENTS, port.size)) * bool(port.output)
-        for port in spec.state_inputs
-    ]
-    state = feed(np.concatenate(shares, axis=1, dtype=np.float32)) if shares else None
-    inputs = encode(spec, bindings, builder, Feeds(observations, masks, state))
-    for index, value in enumerate(inputs.values()):
-        builder.output(f"out/{index}", value)
-    results = run_session(open_session(builder.finish(), optimize=False), None, arrays)
-    return dict(zip(inputs, results, strict=True))
+    rows = [example_observation(entry, _AGENTS, random) for entry in spec.observations]
+    masks = [example_mask(spaces[name], _AGENTS, random) for name in spec.graph_masked]
+    # Remembered actions stay zeros, since a made-up one may be no valid choice.
+    is_free = np.repeat(
+        [bool(p.output) for p in spec.state_inputs], [p.size for p in spec.state_inputs]
+    )
+    state = np.zeros((_AGENTS, spec.state_size), np.float32)
+    state[:, : is_free.size] = random.uniform(-0.5, 0.5, (_AGENTS, is_free.size)) * is_free
+    names: list[str] = []
+
+    def write(builder: Builder, state: Value, *values: Value) -> list[Value]:
+        feeds = Feeds(
+            dict(zip(spec.observation_spaces.leaves, values[: len(rows)], strict=True)),
+            dict(zip(spec.graph_masked, values[len(rows) :], strict=True)),
+            state if spec.state_size else None,
+        )
+        inputs = encode(spec, bindings, builder, feeds)
+        names.extend(inputs)
+        return list(inputs.values())
+
+    results = evaluate(write, state, *rows, *masks)
+    return dict(zip(names, results, strict=True))
 
 
 def check_outputs(spec: Spec, examples: Mapping[str, Array]) -> None:
@@ -118,11 +100,3 @@ def invalid_choices(action: Action, output: Array) -> Array:
     offsets = choices.astype(float) - action.space.starts
     valid = (offsets == np.floor(offsets)) & (offsets >= 0) & (offsets < action.space.branches)
     return np.asarray(choices[~valid])
-
-
-def example_mask(space: Space, agents: int, random: np.random.Generator) -> Array:
-    """Masks that allow something in every branch."""
-    branches = [random.random((agents, n)) < 0.7 for n in space.branches]
-    for branch in branches:
-        branch[np.arange(agents), random.integers(branch.shape[1], size=agents)] = True
-    return np.concatenate(branches, axis=1)

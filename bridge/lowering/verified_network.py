@@ -10,6 +10,7 @@ from bridge.lowering.actions import STREAMS_PER_ACTION
 from bridge.lowering.batching import SingleAgentRun, Substitute
 from bridge.lowering.builder import Builder
 from bridge.lowering.encoding import NoiseInputs
+from bridge.lowering.evaluation import evaluate
 from bridge.lowering.fit import check_outputs, example_inputs, outputs_read
 from bridge.lowering.operators import UnforeseenGraphError
 from bridge.lowering.original_network import OriginalNetwork, Tensors
@@ -17,7 +18,7 @@ from bridge.lowering.shrinking import single_agent_guesses
 from bridge.lowering.values import Value, flat
 from bridge.models import Model, OnnxModel
 from bridge.models.graphs import extract
-from bridge.models.sessions import GraphError, open_session, run_session
+from bridge.models.sessions import GraphError
 from bridge.spec import MaskInput, Spec
 
 
@@ -109,17 +110,11 @@ class VerifiedNetwork:
         raise UnforeseenGraphError(f"a layout that holds only for {self.chunk} agents at a time")
 
     def _try(self, run: SingleAgentRun, outputs: Sequence[str]) -> Tensors:
-        builder = Builder()
-        names = {name: f"in/{index}" for index, name in enumerate(self._inputs)}
-        inputs = {
-            name: builder.input(names[name], rows.dtype, rows.shape[1:])
-            for name, rows in self._inputs.items()
-        }
-        for index, value in enumerate(self._emit(run, builder, inputs, outputs, None).values()):
-            builder.output(f"out/{index}", value)
-        feeds = {names[name]: rows for name, rows in self._inputs.items()}
-        results = run_session(open_session(builder.finish(), optimize=False), None, feeds)
-        return dict(zip(outputs, results, strict=True))
+        def write(builder: Builder, *values: Value) -> list[Value]:
+            inputs = dict(zip(self._inputs, values, strict=True))
+            return list(self._emit(run, builder, inputs, outputs, None).values())
+
+        return dict(zip(outputs, evaluate(write, *self._inputs.values()), strict=True))
 
     def _emit(
         self,

@@ -10,30 +10,24 @@ from bridge.spec.actions import (
     Normal,
     Output,
     Reading,
-    Rule,
     Sampling,
     Unavailable,
 )
 from bridge.spec.edits import Edit, Expose, ExposeWeight, RemoveSampling
 from bridge.spec.inputs import (
     ConstantInput,
-    EncodingStep,
     Input,
     MaskInput,
-    Normalize,
     Observation,
     ObservationInput,
-    OneHot,
     Part,
-    Reorder,
-    Reshape,
-    Scale,
     StateInput,
     Statistics,
-    Transpose,
 )
+from bridge.spec.rules import Rule
 from bridge.spec.spaces import Box, Discrete, Group, MultiBinary, MultiDiscrete, NamedSpaces, Space
 from bridge.spec.spec import Spec
+from bridge.spec.steps import EncodingStep, Normalize, OneHot, Reorder, Reshape, Scale, Transpose
 
 __all__ = [
     "Action", "Box", "Categorical", "Columns", "ConstantInput", "Discrete", "Edit", "EncodingStep",

@@ -1,14 +1,12 @@
 """Which numbers of which output become each action, and by which rules."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
-from bridge.spec.inputs import Index, Name
-from bridge.spec.spaces import Box, Count, Record, Space
-
-Rule = Literal["tanh", "rescale", "clip", "argmax", "threshold"]
+from bridge.spec.rules import Rule
+from bridge.spec.spaces import Box, Count, Index, Name, Record, Space
 
 
 class Output(Record, frozen=True):

@@ -1,35 +1,19 @@
 """What makes a Spec consistent with itself, before any graph is seen."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from bridge.arrays import Shape
-from bridge.errors import BridgeError, brief, listing, suggestion
+from bridge.errors import BridgeError, listing, suggestion
 from bridge.spec.actions import Action, Categorical, Columns, EpsilonGreedy, Normal, Reading
-from bridge.spec.inputs import (
-    EncodingStep,
-    MaskInput,
-    Normalize,
-    Numbers,
-    ObservationInput,
-    OneHot,
-    Part,
-    Reorder,
-    Reshape,
-    Scale,
-    StateInput,
-    Transpose,
-)
+from bridge.spec.inputs import MaskInput, ObservationInput, Part, StateInput
+from bridge.spec.rules import width_read
 from bridge.spec.spaces import Box, NamedSpaces, Space
+from bridge.spec.steps import check_numbers, spaces_through
 
 if TYPE_CHECKING:
     from bridge.spec.spec import Spec
-
-_BOX_RULES = {"tanh", "rescale", "clip"}
 
 
 def check_spec(spec: "Spec") -> None:
@@ -55,51 +39,7 @@ def check_spec(spec: "Spec") -> None:
 
 def encoded_shape(part: Part, space: Space) -> Shape:
     """One agent's shape after the steps of `part`."""
-    shape = space.array_shape
-    for position, step in enumerate(part.steps):
-        where = f"observation {part.observation!r}, step {position}"
-        if isinstance(step, OneHot):
-            if position or not space.branches:
-                raise BridgeError(f"{where}: one_hot must come first and on choices, got {space}.")
-            shape = (sum(space.branches),)
-        else:
-            shape = _shape_after(where, step, shape)
-    return shape
-
-
-def _shape_after(where: str, step: EncodingStep, shape: Shape) -> Shape:
-    size = math.prod(shape)
-    match step:
-        case Reshape(target):
-            if math.prod(target) != size:
-                raise BridgeError(f"{where}: expected a shape of {size} numbers, got {target}.")
-            return target
-        case Transpose(axes):
-            if sorted(axes) != list(range(len(shape))):
-                raise BridgeError(f"{where}: expected an order of {len(shape)} axes, got {axes}.")
-            return tuple(shape[axis] for axis in axes)
-        case Reorder(indices):
-            if not indices or max(indices) >= size:
-                raise BridgeError(f"{where}: expected indices below {size}, got {brief(indices)}.")
-            return (len(indices),)
-        case Normalize(mean, std, clip):
-            _check_numbers(f"{where}: mean", mean, size)
-            _check_numbers(f"{where}: std", std, size)
-            if np.min(std) <= 0 or (clip is not None and not clip > 0):
-                raise BridgeError(
-                    f"{where}: expected std and clip above 0, got {brief(std)} and {clip}."
-                )
-        case Scale(factor, offset):
-            _check_numbers(f"{where}: factor", factor, size)
-            _check_numbers(f"{where}: offset", offset, size)
-    return shape
-
-
-def _check_numbers(where: str, numbers: Numbers, size: int) -> None:
-    if isinstance(numbers, tuple) and len(numbers) != size:
-        raise BridgeError(f"{where}: expected {size} numbers, got {len(numbers)}.")
-    if not (np.abs(numbers) <= np.finfo(np.float32).max).all():
-        raise BridgeError(f"{where}: expected finite float32 numbers, got {brief(numbers)}.")
+    return spaces_through(part.steps, space, f"observation {part.observation!r}")[-1].array_shape
 
 
 def _known(where: str, name: str, known: Iterable[str]) -> None:
@@ -127,8 +67,8 @@ def _check_observations(spec: "Spec") -> None:
     for observation in spec.observations:
         where, space = f"observation {observation.name!r}", observation.space
         if observation.statistics:
-            _check_numbers(f"{where}: statistics.mean", observation.statistics.mean, space.size)
-            _check_numbers(f"{where}: statistics.std", observation.statistics.std, space.size)
+            check_numbers(f"{where}: statistics.mean", observation.statistics.mean, space.size)
+            check_numbers(f"{where}: statistics.std", observation.statistics.std, space.size)
         if observation.variable_length and not (isinstance(space, Box) and len(space.shape) == 2):
             raise BridgeError(f"{where}: variable_length needs a Box of two axes, got {space}.")
 
@@ -160,23 +100,10 @@ def _check_inputs(spec: "Spec") -> None:
 
 
 def _check_reading(where: str, reading: Reading, space: Space, widths: Mapping[str, int]) -> None:
-    rules = reading.rules
-    if isinstance(space, Box):
-        allowed = _BOX_RULES if space.array_dtype.kind == "f" else set()
-        if not allowed.issuperset(rules):
-            raise BridgeError(
-                f"{where}: {space} takes the rules {listing(sorted(allowed))}, "
-                f"got {listing(rules)}."
-            )
-        if "rescale" in rules and not space.is_bounded:
-            raise BridgeError(f"{where}: rescale needs finite bounds, got {space}. Give them.")
-    elif rules not in ((), ("argmax",), ("threshold",)):
-        raise BridgeError(
-            f"{where}: {space} takes the rule 'argmax', 'threshold' or none, got {listing(rules)}."
-        )
-    elif rules == ("threshold",) and set(space.branches) != {2}:
-        raise BridgeError(f"{where}: threshold decides between two choices, got {space}.")
-    needed = sum(space.branches) if rules == ("argmax",) else space.size
+    try:
+        needed = width_read(reading.rules, space)
+    except BridgeError as error:
+        raise BridgeError(f"{where}: {error}") from None
     _check_columns(where, reading.columns, needed, widths.get(reading.output))
 
 
@@ -213,4 +140,4 @@ def _check_sampling(where: str, action: Action, widths: Mapping[str, int]) -> No
         case Normal(Columns(output, columns)):
             _check_columns(f"{where}: log_std", columns, len(reading.columns), widths.get(output))
         case Normal(tuple(log_std)):
-            _check_numbers(f"{where}: log_std", log_std, len(reading.columns))
+            check_numbers(f"{where}: log_std", log_std, len(reading.columns))

@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from bridge.spec.inputs import Index, Name
-from bridge.spec.spaces import Record
+from bridge.spec.spaces import Index, Name, Record
 
 
 class Expose(Record, frozen=True, tag="expose"):

@@ -1,19 +1,11 @@
 """A Spec in words: which numbers become which action, and why."""
 
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from bridge.spec.actions import Action, Columns, Normal
-from bridge.spec.inputs import (
-    EncodingStep,
-    Normalize,
-    ObservationInput,
-    OneHot,
-    Reorder,
-    Reshape,
-    Transpose,
-)
+from bridge.spec.inputs import ObservationInput
+from bridge.spec.rules import BOX_RULES, CHOICE_RULES
 from bridge.spec.spaces import Box
 from bridge.spec.spec import Spec
 
@@ -45,7 +37,7 @@ def explain_outputs(spec: Spec) -> list[Meaning]:
 def explain_observation(spec: Spec, name: str) -> str:
     """The way from an observation into the graph."""
     routes = [
-        ", ".join([*map(_step_words, part.steps), _destination(port, position)])
+        ", ".join([*map(str, part.steps), _destination(port, position)])
         for port in spec.inputs
         if isinstance(port, ObservationInput)
         for position, part in enumerate(port.parts)
@@ -78,20 +70,12 @@ def _roles(action: Action) -> Iterator[tuple[str, str]]:
             yield f"value{which}", f"taken as it is{last}"
         elif isinstance(space, Box):
             bounds = _bounds(space, entry)
-            words = {
-                "tanh": "tanh",
-                "rescale": f"rescaled to {bounds}",
-                "clip": f"clipped to {bounds}",
-            }
-            yield f"mean{which}", ", then ".join(words[rule] for rule in action.rules) + last
-        elif action.rules == ("threshold",):
-            start = space.starts[entry]
-            yield f"score{which}", f"{start + 1} if above 0, else {start}"
+            words = (BOX_RULES[rule].words.format(bounds=bounds) for rule in action.rules)
+            yield f"mean{which}", ", then ".join(words) + last
         else:
-            for choice in itertools.islice(
-                itertools.count(space.starts[entry]), space.branches[entry]
-            ):
-                yield f"score for choice {choice}{which}", "the highest wins"
+            choices = range(space.starts[entry], space.starts[entry] + space.branches[entry])
+            for role, rule in CHOICE_RULES[action.rules[0]].words(choices):
+                yield role + which, rule
 
 
 def _of_entry(action: Action, entry: int) -> str:
@@ -101,20 +85,3 @@ def _of_entry(action: Action, entry: int) -> str:
 def _destination(port: ObservationInput, position: int) -> str:
     share = f"part {position + 1} of {len(port.parts)} of " if len(port.parts) > 1 else ""
     return f"{share}input {port.name}"
-
-
-def _step_words(step: EncodingStep) -> str:
-    match step:
-        case OneHot():
-            return "one-hot"
-        case Reshape(shape):
-            return f"reshaped to {list(shape)}"
-        case Transpose(axes):
-            return f"axes reordered {list(axes)}"
-        case Reorder():
-            return "numbers reordered"
-        case Normalize(0, std, None) if not isinstance(std, tuple):
-            return f"divided by {std:g}"
-        case Normalize():
-            return "normalised"
-    return "scaled"

@@ -5,11 +5,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from bridge.spec.spaces import Count, Record, Space
-
-Name = Annotated[str, msgspec.Meta(min_length=1)]
-Index = Annotated[int, msgspec.Meta(ge=0)]
-Numbers = float | tuple[float, ...]
+from bridge.spec.spaces import Count, Name, Record, Space
+from bridge.spec.steps import EncodingStep
 
 
 class Statistics(Record, frozen=True):
@@ -29,46 +26,6 @@ class Observation(Record, frozen=True):
     space: Space
     statistics: Statistics | None = None
     variable_length: bool = False
-
-
-class OneHot(Record, frozen=True, tag="one_hot"):
-    """Turn each choice into a one-hot block; the blocks lie side by side."""
-
-
-class Reshape(Record, frozen=True, tag="reshape"):
-    """Give the same numbers another shape."""
-
-    shape: tuple[Count, ...]
-
-
-class Transpose(Record, frozen=True, tag="transpose"):
-    """Reorder one agent's axes: [2, 0, 1] makes a channels-last image channels-first."""
-
-    axes: tuple[Index, ...]
-
-
-class Reorder(Record, frozen=True, tag="reorder"):
-    """Flatten, then put the number at `indices[i]` in place i."""
-
-    indices: tuple[Index, ...]
-
-
-class Normalize(Record, frozen=True, tag="normalize"):
-    """(x - mean) / std, then clipped to +-clip. Each is one number or a flat list."""
-
-    mean: Numbers = 0.0
-    std: Numbers = 1.0
-    clip: float | None = None
-
-
-class Scale(Record, frozen=True, tag="scale"):
-    """x * factor + offset. Each is one number or a flat list."""
-
-    factor: Numbers = 1.0
-    offset: Numbers = 0.0
-
-
-EncodingStep = OneHot | Reshape | Transpose | Reorder | Normalize | Scale
 
 
 class Part(Record, frozen=True):

@@ -13,6 +13,8 @@ from bridge.errors import BridgeError, brief
 from bridge.limits import MAX_SPACE_SIZE
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=MAX_SPACE_SIZE)]
+Index = Annotated[int, msgspec.Meta(ge=0)]
+Name = Annotated[str, msgspec.Meta(min_length=1)]
 Start = Annotated[int, msgspec.Meta(ge=-(2**24), le=2**24)]
 Bound = int | float | tuple[int | float | None, ...] | None
 BoxDtype = Literal[
@@ -197,7 +199,7 @@ Space = Box | Discrete | MultiDiscrete | MultiBinary
 class Group(Record, frozen=True):
     """A Dict or Tuple that held the leaves whose names begin `<name>/`.
 
-    The name "" is the whole space: a Dict unless listed, and "bare" for a lone leaf.
+    The name "" is the whole space: a Dict unless listed, and "bare" for a single leaf.
     """
 
     name: str

@@ -1,0 +1,44 @@
+"""Running a few nodes on arrays, so that nobody keeps a numpy copy of a step or a rule."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from bridge.arrays import Array
+from bridge.lowering.builder import Builder
+from bridge.lowering.encoding import lower_steps
+from bridge.lowering.values import Value
+from bridge.models.sessions import open_session, run_session
+from bridge.spec import Box, EncodingStep, Rule, Space
+from bridge.spec.rules import CHOICE_RULES, lower_rules
+
+
+def evaluate(write: Callable[..., Sequence[Value]], *arrays: Array) -> list[Array]:
+    """Run the nodes of `write(builder, *values)` once, on arrays of one row for each agent."""
+    builder = Builder()
+    feeds = {f"in/{index}": np.ascontiguousarray(array) for index, array in enumerate(arrays)}
+    values = [builder.input(name, rows.dtype, rows.shape[1:]) for name, rows in feeds.items()]
+    for index, value in enumerate(write(builder, *values)):
+        builder.output(f"out/{index}", value)
+    return run_session(open_session(builder.finish(), optimize=False), None, feeds)
+
+
+def run_steps(rows: Array, steps: Sequence[EncodingStep]) -> Array:
+    """`[n, *shape]` after `steps`. Moves keep the type, and arithmetic gives float32."""
+    space = Box(rows.shape[1:])
+    return evaluate(lambda builder, value: [lower_steps(builder, value, steps, space)], rows)[0]
+
+
+def run_rules(
+    numbers: Array, rules: Sequence[Rule], space: Space, mask: Array | None = None
+) -> Array:
+    """The `[n, space.size]` actions that `rules` make of `numbers`."""
+
+    def write(builder: Builder, scores: Value, *allowed: Value) -> list[Value]:
+        if allowed:
+            scores = CHOICE_RULES[rules[0]].mask(builder, scores, *allowed)
+        actions = lower_rules(builder, scores, rules, [space])
+        return [builder.cast(actions, np.int64) if space.branches else actions]
+
+    masks = [] if mask is None else [mask.astype(bool)]
+    return evaluate(write, numbers.astype(np.float32), *masks)[0] if rules else numbers
