@@ -13,7 +13,7 @@ _BUFFER_DATA_FIELD = 4
 
 
 @dataclass(frozen=True)
-class Tensor:
+class Operand:
     """An operator's input. `offset` is where in the file its numbers lie, if it is a constant."""
 
     name: str
@@ -27,7 +27,7 @@ class Operator:
     """`kind` is a builtin's name, such as GATHER, or CUSTOM. An omitted input is None."""
 
     kind: str
-    inputs: tuple[Tensor | None, ...]
+    inputs: tuple[Operand | None, ...]
 
 
 @dataclass(frozen=True)
@@ -60,16 +60,16 @@ def _operators(schema: Any, root: Any) -> tuple[Operator, ...]:
         code = root.OperatorCodes(operator.OpcodeIndex())
         kind = kinds.get(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()), "CUSTOM")
         indices = map(operator.Inputs, range(operator.InputsLength()))
-        inputs = (_tensor(schema, root, graph.Tensors(i)) if i >= 0 else None for i in indices)
+        inputs = (_operand(schema, root, graph.Tensors(i)) if i >= 0 else None for i in indices)
         operators.append(Operator(kind, tuple(inputs)))
     return tuple(operators)
 
 
-def _tensor(schema: Any, root: Any, tensor: Any) -> Tensor:
+def _operand(schema: Any, root: Any, tensor: Any) -> Operand:
     buffer = root.Buffers(tensor.Buffer())
     # The generated classes give a buffer's bytes, but only their table knows where those lie.
     table = buffer._tab
-    return Tensor(
+    return Operand(
         _text(tensor.Name()),
         tuple(map(tensor.Shape, range(tensor.ShapeLength()))),
         tensor.Type() == schema.TensorType.FLOAT32,

@@ -91,7 +91,7 @@ class OnnxModel:
         graph = extract(self.proto, names)
         needed = {port.name for port in graph.graph.input}
         feeds = {
-            # A scalar is a length, for which zero is no valid value.
+            # Scalar inputs are sequence lengths, which must not be zero, so they get 1.
             port.name: np.full([size or batch for size in port.shape], not port.shape, port.dtype)
             for port in self.inputs
             if port.name in needed

@@ -1,36 +1,41 @@
 """Readers: each recognises one exporter's files and describes them as a Spec.
 
-A reader is a module with `read(model, given)`. It returns None for a file of another family, and
-raises `BridgeError` for one of its own that it refuses. Only readers know trainers.
+A reader is a module with `recognise(model, given)`, which returns a `Claim` or None and never
+raises. Only the one claim to a file is read, and that may refuse it. Only readers know trainers.
 """
 
 from bridge.errors import BridgeError
 from bridge.models import PRODUCER, Model, OnnxModel
-from bridge.readers import godot_rl, ml_agents, mlgo, protomotions, rsl_rl, sb3, schola
+from bridge.readers import godot_rl, ml_agents, mlgo, protomotions, rllib_old, rsl_rl, sb3, schola
+from bridge.readers.claims import Claim
 from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import Spec
 
 __all__ = ["LoadArguments", "read_spec"]
 
-# The surest signs come first: files beside the model, then constants, then the names of ports.
-# Godot RL and Schola wrap SB3's networks, and an old SB3 actor has weights named like Isaac Lab's.
-_READERS = (
-    mlgo.read,
-    protomotions.read,
-    ml_agents.read,
-    godot_rl.read,
-    schola.read,
-    sb3.read,
-    rsl_rl.read,
-)
+ONNX_READERS = (godot_rl, ml_agents, protomotions, rllib_old, rsl_rl, sb3, schola)
+
+
+def claims_to(model: Model, given: LoadArguments) -> list[Claim]:
+    if not isinstance(model, OnnxModel):
+        return [mlgo.recognise(model, given)]
+    if model.stored.producer_name == PRODUCER:
+        return []
+    claims = [claim for reader in ONNX_READERS if (claim := reader.recognise(model, given))]
+    return [claim for claim in claims if claim.wraps] or claims
 
 
 def read_spec(model: Model, given: LoadArguments) -> Spec | None:
-    """The Spec from the first reader that knows `model`, or None if none does."""
-    if isinstance(model, OnnxModel) and model.stored.producer_name == PRODUCER:
-        return None
+    """The Spec from the one reader that claims `model`, or None if none does."""
+    claims = claims_to(model, given)
+    if len(claims) > 1:
+        rivals = " and ".join(sorted(f"{claim.exporter} ({claim.evidence})" for claim in claims))
+        raise BridgeError(
+            f"{model.path}: expected the marks of one exporter, got those of {rivals}. "
+            "Say what its outputs hold with `policy-bridge init --layout`."
+        )
     try:
-        return next(filter(None, (read(model, given) for read in _READERS)), None)
+        return claims[0].read() if claims else None
     except BridgeError as error:
         if str(error).startswith(str(model.path)):
             raise

@@ -1,11 +1,10 @@
 """Asking for, and checking, what the user must tell a reader."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import count, islice
+from collections.abc import Mapping
 
 from bridge.errors import BridgeError, listing
 from bridge.readers.load_arguments import LoadArguments
-from bridge.spec import Action, Box, NamedSpaces, Output, Rule, Sampling, Space
+from bridge.spec import Box, NamedSpaces, Space
 
 ACTION_SPACE = "action_space (--action-space)"
 OBSERVATION_SPACE = "observation_space (--observation-space)"
@@ -37,13 +36,14 @@ def is_continuous(space: Space) -> bool:
     return isinstance(space, Box) and space.array_dtype.kind == "f"
 
 
-def check_bounded(name: str, space: Space) -> None:
+def check_bounded(leaves: Mapping[str, Space]) -> None:
     """Refuse a Box that a squashed action cannot be stretched over."""
-    if not (isinstance(space, Box) and space.is_bounded):
-        raise BridgeError(
-            f"{ACTION_SPACE}: {name!r}: expected finite bounds, since the policy's -1 to 1 is "
-            f"rescaled to them, got {space}. Give the bounds that it was trained with."
-        )
+    for name, space in leaves.items():
+        if isinstance(space, Box) and not space.is_bounded:
+            raise BridgeError(
+                f"{ACTION_SPACE}: {name!r}: expected finite bounds, since the policy's -1 to 1 is "
+                f"rescaled to them, got {space}. Give the bounds that it was trained with."
+            )
 
 
 def describe(leaves: Mapping[str, Space]) -> str:
@@ -51,31 +51,8 @@ def describe(leaves: Mapping[str, Space]) -> str:
     return ", ".join(f"{name!r} {space}" for name, space in leaves.items())
 
 
-def cut(widths: Iterable[int]) -> Iterator[tuple[int, ...]]:
-    """The columns of pieces that lie side by side."""
-    columns = count()
-    return (tuple(islice(columns, width)) for width in widths)
-
-
 def named_or(given: NamedSpaces | None, name: str, default: Space) -> NamedSpaces:
     """The actions of a file that names its only one. A bare space keeps that name."""
     if given is None:
         return NamedSpaces({name: default})
     return NamedSpaces.bare(name, *given.leaves.values()) if given.is_bare else given
-
-
-def continuous_actions(
-    spaces: NamedSpaces, output: Output, sampling: Sampling, rules: tuple[Rule, ...] = ()
-) -> tuple[Action, ...]:
-    """An output of continuous actions, cut into the Boxes of `spaces`."""
-    leaves = spaces.leaves
-    sizes = [space.size for space in leaves.values()]
-    if sum(sizes) != output.width or not all(map(is_continuous, leaves.values())):
-        raise BridgeError(
-            f"{ACTION_SPACE}: expected float Boxes of {output.width} numbers in all, got "
-            f"{describe(leaves)}. Correct it, or leave it out: this file needs none."
-        )
-    return tuple(
-        Action(name, space, output.name, columns, rules, sampling=sampling)
-        for (name, space), columns in zip(leaves.items(), cut(sizes), strict=True)
-    )

@@ -1,6 +1,5 @@
 """A Spec for an ONNX file from any exporter, from the user's word on what its outputs mean."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -8,10 +7,12 @@ from typing import Literal
 from bridge.errors import BridgeError, listing, suggestion
 from bridge.models import Model, OnnxModel, Port
 from bridge.models.graphs import reads, upstream
-from bridge.readers.arguments import ACTION_SPACE, cut, describe
+from bridge.readers.actions import Decoded, cut, raw_width
+from bridge.readers.arguments import ACTION_SPACE, describe
+from bridge.readers.assembly import assemble
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import Wiring, row_shape, wire_by_name, wire_joined
-from bridge.readers.structure import PASSIVE_OPS, check_deterministic
+from bridge.readers.structure import PASSIVE_OPS, check_deterministic, unbatched_size, widths
 from bridge.spec import (
     Action,
     Box,
@@ -59,9 +60,9 @@ class Layout:
     state: Sequence[tuple[str, str]] = ()
 
     def width(self, space: Space) -> int:
-        if self.kind == "finished" or isinstance(space, MultiBinary):
-            return space.size
-        return sum(space.branches) or space.size * (2 if "spreads" in self.kind else 1)
+        if isinstance(space, Box) and "spreads" in self.kind:
+            return 2 * space.size
+        return space.size if self.kind == "finished" else raw_width(space)
 
     @property
     def box_rules(self) -> tuple[Rule, ...]:
@@ -84,22 +85,20 @@ def read_layout(model: Model, given: LoadArguments, layout: Layout) -> Spec:
     others = [port for port in model.inputs if port.name not in dict(layout.state)]
     wiring = _wire(model, {port.name: port for port in others if port.name in used}, given)
     placeholders = (ConstantInput(port.name) for port in others if port.name not in used)
-    return Spec(
-        exporter=f"an unknown exporter, with the layout {layout.kind}",
-        observations=wiring.observations,
-        inputs=(*wiring.inputs, *state, *placeholders),
-        outputs=outputs,
-        actions=tuple(_actions(leaves, outputs, layout)),
-        observation_groups=wiring.groups,
-        action_groups=given.actions.groups,
-        assumptions=(
+    actions = tuple(_actions(leaves, outputs, layout))
+    return assemble(
+        f"an unknown exporter, with the layout {layout.kind}",
+        wiring,
+        given.actions,
+        [Decoded(output, actions) for output in outputs],
+        (
             f"The outputs hold the actions in the order {', '.join(leaves)}: "
             f"{_MEANINGS[layout.kind]}. Another order of the same width cannot be detected.",
             *_box_assumption(leaves, layout),
             "Observations go in as they are, joined in the order given where there is one input: "
             "any normalisation is inside the graph.",
-            *wiring.assumptions,
         ),
+        other_inputs=(*state, *placeholders),
     )
 
 
@@ -145,32 +144,13 @@ def _check_memory_is_declared(model: OnnxModel, state: Sequence[StateInput]) -> 
         )
 
 
-def _unbatched_size(model: OnnxModel) -> int | None:
-    """The length of the only input, if it is one agent's vector with no batch axis."""
-    match [port.shape for port in model.inputs]:
-        case [(int(size),)] if all(port.shape[:1] != (size,) for port in model.outputs):
-            return size
-    return None
-
-
-def _widths(model: OnnxModel, names: Sequence[str]) -> list[int]:
-    """A graph for one agent may have squeezed the batch axis out of an output."""
-    batches = {port.shape[:1] for port in model.inputs if port not in _cell_states(model)}
-    is_lone = _unbatched_size(model) or batches & {(1,), (None,)}
-    shapes = model.measure(names)
-    return [
-        math.prod(shape if is_lone and len(shape) == 1 else shape[1:])
-        for shape in map(shapes.__getitem__, names)
-    ]
-
-
 def _action_outputs(
     model: OnnxModel, leaves: Mapping[str, Space], layout: Layout, taken: Sequence[str | None]
 ) -> tuple[Output, ...]:
     free = [port.name for port in model.outputs if port.name not in taken]
     names = [_port(model.outputs, name, "--output", "outputs").name for name in layout.outputs]
     names = names or (list(leaves) if set(leaves) <= set(free) else [])
-    found = tuple(map(Output, names or free, _widths(model, names or free)))
+    found = tuple(map(Output, names or free, widths(model, names or free)))
     needed = sum(map(layout.width, leaves.values()))
     fitting = [output for output in found if output.width == needed]
     if names and sum(output.width for output in found) == needed:
@@ -227,7 +207,7 @@ def _in_one_output(action: str, places: Sequence[tuple[str, int]]) -> tuple[str,
 
 def _wire(model: OnnxModel, ports: Mapping[str, Port], given: LoadArguments) -> Wiring:
     spaces = given.observations
-    if size := _unbatched_size(model):
+    if size := unbatched_size(model):
         (port,) = model.inputs
         spaces = spaces or NamedSpaces({port.name: Box((size,))})
         return wire_joined(port, size, spaces, spaces.leaves)

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 
 from msgspec.structs import replace
 
 from bridge.arrays import Shape
 from bridge.errors import BridgeError, listing
-from bridge.models import Model, OnnxModel, Port
+from bridge.models import OnnxModel, Port
 from bridge.readers.arguments import ACTION_SPACE, OBSERVATION_SPACE
+from bridge.readers.assembly import assemble
+from bridge.readers.claims import Claim
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.ml_agents_actions import Constants, bare_name, read_actions
 from bridge.readers.observations import Steps, Wiring, declared_space, row_shape, wire_by_name
@@ -20,6 +23,7 @@ from bridge.spec import (
     MaskInput,
     NamedSpaces,
     ObservationInput,
+    RemoveSampling,
     Reshape,
     Scale,
     Space,
@@ -34,9 +38,7 @@ _OTHER_INPUTS = ("action_masks", *_MEMORY, "sequence_length", "prev_action")
 _NEXT_MEMORY = Expose("next_memories", "LSTM", "output", ports=(1, 2))
 
 
-def read(model: Model, given: LoadArguments) -> Spec | None:
-    if not isinstance(model, OnnxModel):
-        return None
+def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
     outputs = {bare_name(port.name): port.name for port in model.outputs}
     constants = Constants(model)
     if not (
@@ -45,28 +47,35 @@ def read(model: Model, given: LoadArguments) -> Spec | None:
         and constants.find("memory_size")
     ):
         return None
+    evidence = "the constants 'version_number' and 'memory_size'"
+    return Claim("Unity ML-Agents", evidence, partial(_read, model, given, outputs))
+
+
+def _read(model: OnnxModel, given: LoadArguments, outputs: Mapping[str, str]) -> Spec:
+    constants = Constants(model)
     version = constants.number("version_number")
     ports = {bare_name(port.name): port for port in model.inputs}
     _check_release(model, version, ports)
     memory = _memory_input(ports, outputs, version, constants.number("memory_size"))
-    heads = read_actions(model, outputs, given.actions)
-    choices = {a.name: a.space for a in heads.actions if a.space.branches}
+    spaces, heads = read_actions(model, outputs, given.actions)
+    choices = {name: space for name, space in spaces.leaves.items() if space.branches}
     wiring = _wire(model, ports, given.observations)
-    return Spec(
-        exporter=f"Unity ML-Agents (model version {version})",
-        observations=tuple(
-            replace(observation, variable_length=len(observation.space.array_shape) == 2)
-            for observation in wiring.observations
+    samples = model.random_ops_before(head.output.name for head in heads)
+    spec = assemble(
+        f"Unity ML-Agents (model version {version})",
+        wiring,
+        spaces,
+        heads,
+        _assumptions(wiring, given),
+        other_inputs=(*memory, *_other_inputs(ports, choices)),
+        last_edits=(
+            *(_NEXT_MEMORY for port in memory if port.output == _NEXT_MEMORY.name),
+            *([RemoveSampling()] if samples else []),
         ),
-        inputs=(*wiring.inputs, *memory, *_other_inputs(ports, choices)),
-        outputs=heads.outputs,
-        actions=heads.actions,
-        edits=(*(_NEXT_MEMORY for m in memory if m.output == _NEXT_MEMORY.name), *heads.edits),
-        observation_groups=wiring.groups,
-        action_groups=given.actions.groups if given.actions else (),
         export_batch=1 if any(port.batch_axis for port in memory) else None,
-        assumptions=(*_assumptions(wiring, given), *wiring.assumptions),
     )
+    lists = (replace(o, variable_length=len(o.space.array_shape) == 2) for o in spec.observations)
+    return spec.replace(observations=tuple(lists))
 
 
 def _check_release(model: OnnxModel, version: int, ports: Mapping[str, Port]) -> None:
@@ -135,7 +144,7 @@ def _wire(model: OnnxModel, ports: Mapping[str, Port], given: NamedSpaces | None
     spaces = given or NamedSpaces({name: _space_of(port) for name, port in sensors.items()})
     wiring = wire_by_name(sensors, spaces, _encode)
     pairs = zip(sensors.values(), wiring.inputs, strict=True)
-    return Wiring(wiring.spaces, tuple(_scrambled_if_needed(model, *pair) for pair in pairs))
+    return Wiring(wiring.spaces, tuple(_untransposed(model, *pair) for pair in pairs))
 
 
 def _space_of(port: Port) -> Box:
@@ -155,8 +164,8 @@ def _encode(space: Space, shape: Shape) -> Steps | None:
     return None
 
 
-def _scrambled_if_needed(model: OnnxModel, port: Port, wired: ObservationInput) -> ObservationInput:
-    """Undo beforehand the shuffle of entity lists that releases 0.25 to 0.30 add on export."""
+def _untransposed(model: OnnxModel, port: Port, wired: ObservationInput) -> ObservationInput:
+    """Releases 0.25 to 0.30 transpose entity lists by mistake; apply the inverse first."""
     shape = row_shape(port)
     nodes = model.proto.graph.node
     if len(shape) != 2 or not any(n.op_type == "Transpose" and port.name in n.input for n in nodes):

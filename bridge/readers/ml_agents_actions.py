@@ -8,26 +8,21 @@ import numpy as np
 from bridge.errors import BridgeError
 from bridge.models import OnnxModel
 from bridge.models.graphs import SHAPE_OPS, upstream
+from bridge.readers.actions import Decoded, Leaves, finished_choices, raw_actions
 from bridge.readers.arguments import (
     ACTION_SPACE,
     check_counted_from_zero,
-    cut,
     describe,
     is_continuous,
 )
 from bridge.readers.structure import measured, nearest, source, widths
 from bridge.spec import (
-    Action,
     Box,
-    Categorical,
-    Edit,
     Expose,
     InGraph,
     MultiDiscrete,
     NamedSpaces,
     Output,
-    Reading,
-    RemoveSampling,
     Space,
     Unavailable,
 )
@@ -43,7 +38,7 @@ def bare_name(tensor: str) -> str:
 
 @dataclass(frozen=True)
 class Constants:
-    """The exporter's notes. They are read from the graph, since a runtime drops unused ones."""
+    """The constants that describe the model, read from the graph: a runtime drops unused ones."""
 
     model: OnnxModel
 
@@ -65,14 +60,9 @@ class Constants:
         return sum(self.numbers(*names))
 
 
-@dataclass(frozen=True)
-class Heads:
-    outputs: tuple[Output, ...] = ()
-    actions: tuple[Action, ...] = ()
-    edits: tuple[Edit, ...] = ()
-
-
-def read_actions(model: OnnxModel, outputs: Mapping[str, str], given: NamedSpaces | None) -> Heads:
+def read_actions(
+    model: OnnxModel, outputs: Mapping[str, str], given: NamedSpaces | None
+) -> tuple[NamedSpaces, list[Decoded]]:
     """`outputs` maps bare names to the file's own."""
     constants = Constants(model)
     continuous, discrete = outputs.get("continuous_actions"), outputs.get("discrete_actions")
@@ -87,21 +77,12 @@ def read_actions(model: OnnxModel, outputs: Mapping[str, str], given: NamedSpace
     leaves = _named(model, continuous, size, branches, given)
     boxes = {name: space for name, space in leaves.items() if not space.branches}
     choices = {name: space for name, space in leaves.items() if space.branches}
-    heads = [
-        _continuous(model, continuous, boxes) if continuous else Heads(),
-        _discrete(model, discrete, choices, has_indices) if discrete else Heads(),
-    ]
-    actions = {action.name: action for head in heads for action in head.actions}
-    used = tuple(output for head in heads for output in head.outputs)
-    samples = model.random_ops_before(output.name for output in used)
-    return Heads(
-        used,
-        tuple(actions[name] for name in leaves),
-        (
-            *(edit for head in heads for edit in head.edits),
-            *([RemoveSampling()] if samples else []),
-        ),
-    )
+    heads = [_continuous(model, Output(continuous, size), boxes)] if continuous else []
+    if discrete and has_indices:
+        heads.append(_indices(model, Output(discrete, len(branches)), choices))
+    elif discrete:
+        heads.append(raw_actions(Output(discrete, sum(branches)), choices, switches="argmax"))
+    return given or NamedSpaces(leaves), heads
 
 
 def _continuous_size(model: OnnxModel, output: str) -> int:
@@ -165,39 +146,12 @@ def _is_bounded(model: OnnxModel, output: str) -> bool:
     return any(node.op_type in ("Clip", "Min", "Tanh") for node in after_noise)
 
 
-def _continuous(model: OnnxModel, output: str, leaves: Mapping[str, Space]) -> Heads:
-    sampling = InGraph() if nearest(model, "RandomNormalLike", output) else _NO_NOISE
-    sizes = [space.size for space in leaves.values()]
-    actions = tuple(
-        Action(name, space, output, columns, sampling=sampling)
-        for (name, space), columns in zip(leaves.items(), cut(sizes), strict=True)
-    )
-    return Heads((Output(output, sum(sizes)),), actions)
+def _continuous(model: OnnxModel, output: Output, leaves: Leaves) -> Decoded:
+    has_noise = nearest(model, "RandomNormalLike", output.name)
+    return raw_actions(output, leaves, spread=InGraph() if has_noise else _NO_NOISE)
 
 
-def _discrete(
-    model: OnnxModel, output: str, leaves: Mapping[str, Space], has_indices: bool
-) -> Heads:
-    score_counts = [sum(space.branches) for space in leaves.values()]
-    scored = list(zip(leaves.items(), cut(score_counts), strict=True))
-    if not has_indices:
-        actions = [
-            Action(name, space, output, scores, ("argmax",), sampling=Categorical())
-            for (name, space), scores in scored
-        ]
-        return Heads((Output(output, sum(score_counts)),), tuple(actions))
-    sizes = [space.size for space in leaves.values()]
-    draws = len(nearest(model, "Multinomial", output)) == sum(sizes)
-    actions = [
-        Action(
-            name,
-            space,
-            output,
-            columns,
-            inner=Reading(_LOG_PROBS, scores, ("argmax",)) if draws else None,
-            sampling=Categorical() if draws else _NO_NOISE,
-        )
-        for ((name, space), scores), columns in zip(scored, cut(sizes), strict=True)
-    ]
-    edits = (Expose(_LOG_PROBS, "Multinomial", "input", output),) if draws else ()
-    return Heads((Output(output, sum(sizes)),), tuple(actions), edits)
+def _indices(model: OnnxModel, output: Output, leaves: Leaves) -> Decoded:
+    draws = len(nearest(model, "Multinomial", output.name)) == output.width
+    scores = Expose(_LOG_PROBS, "Multinomial", "input", output.name) if draws else None
+    return finished_choices(output, leaves, scores)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -9,9 +10,12 @@ import numpy as np
 
 from bridge.errors import BridgeError, listing
 from bridge.files import parse_json, read_text
-from bridge.models import Model, Port, TfliteModel
+from bridge.models import Port, TfliteModel
 from bridge.models.flatbuffer import Contents, read_contents
+from bridge.readers.actions import Decoded
 from bridge.readers.arguments import ACTION_SPACE, describe, named_or
+from bridge.readers.assembly import assemble
+from bridge.readers.claims import Claim
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import declared_space, wire_by_name
 from bridge.spec import (
@@ -52,9 +56,11 @@ class _Entry(msgspec.Struct):
     tensor_spec: _TensorSpec
 
 
-def read(model: Model, given: LoadArguments) -> Spec | None:
-    if not isinstance(model, TfliteModel):
-        return None
+def recognise(model: TfliteModel, given: LoadArguments) -> Claim:
+    return Claim("MLGO", "a TFLite file", partial(_read, model, given))
+
+
+def _read(model: TfliteModel, given: LoadArguments) -> Spec:
     features = _features(model)
     contents = read_contents(model)
     _check_greedy(contents)
@@ -68,20 +74,18 @@ def read(model: Model, given: LoadArguments) -> Spec | None:
     wiring = wire_by_name(dict(sorted(features.items())), given.observations)
     logits = _logits_behind(model, port, ports)
     spaces = named_or(given.actions, name, _space_of(port, logits))
-    return Spec(
-        exporter="MLGO",
-        observations=wiring.observations,
-        inputs=(*wiring.inputs, *placeholders),
-        outputs=(Output(port.name, declared_space(port).size),),
-        actions=(_action(spaces.leaves, port, logits),),
-        extras=tuple(Extra(key, extra.name) for key, extra in ports.items()),
-        observation_groups=wiring.groups,
-        action_groups=spaces.groups,
-        assumptions=(
+    output = Output(port.name, declared_space(port).size)
+    return assemble(
+        "MLGO",
+        wiring,
+        spaces,
+        [Decoded(output, (_action(spaces.leaves, port, logits),))],
+        (
             f"The model and {_OUTPUT_SPEC} come from the same saved policy.",
             "The policy ignores step_type, reward and discount, which get zeros as in LLVM.",
-            *wiring.assumptions,
         ),
+        other_inputs=placeholders,
+        extras=tuple(Extra(key, extra.name) for key, extra in ports.items()),
     )
 
 
@@ -158,7 +162,7 @@ def _port_of(model: TfliteModel, contents: Contents, entry: _Entry) -> Port:
 
 
 def _logits_behind(model: TfliteModel, action: Port, others: Mapping[str, Port]) -> Port | None:
-    """The logged logits whose argmax is the action. Only runs can show that it is."""
+    """The logged logits, if on a few made-up inputs their argmax is always the action."""
     found = [
         port for key, port in others.items() if key.endswith("logits") and len(port.shape) == 2
     ]

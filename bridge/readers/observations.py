@@ -11,10 +11,8 @@ from bridge.spec import (
     Box,
     Discrete,
     EncodingStep,
-    Group,
     MultiDiscrete,
     NamedSpaces,
-    Observation,
     ObservationInput,
     OneHot,
     Part,
@@ -33,14 +31,6 @@ class Wiring:
 
     spaces: NamedSpaces
     inputs: tuple[ObservationInput, ...]
-
-    @property
-    def observations(self) -> tuple[Observation, ...]:
-        return tuple(Observation(name, space) for name, space in self.spaces.leaves.items())
-
-    @property
-    def groups(self) -> tuple[Group, ...]:
-        return self.spaces.groups
 
     @property
     def assumptions(self) -> tuple[str, ...]:
@@ -68,7 +58,7 @@ def declared_space(port: Port) -> Box:
 
 
 def is_categorical(space: Space) -> bool:
-    """Whether trainers one-hot it, which they do not for switches."""
+    """Whether trainers make it one-hot. They pass a MultiBinary as it is."""
     return isinstance(space, Discrete | MultiDiscrete)
 
 

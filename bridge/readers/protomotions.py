@@ -1,13 +1,18 @@
 """NVIDIA ProtoMotions exports: a module with its JSON file, or a pipeline with its YAML file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from bridge.errors import BridgeError, listing
-from bridge.models import Model, OnnxModel
-from bridge.readers.arguments import ACTION_SPACE, continuous_actions, named_or
+from bridge.models import OnnxModel
+from bridge.readers.actions import Decoded, continuous_actions
+from bridge.readers.arguments import ACTION_SPACE, named_or
+from bridge.readers.assembly import assemble
+from bridge.readers.claims import Claim
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import declared_space, wire_by_name
 from bridge.readers.protomotions_files import (
@@ -44,26 +49,26 @@ _PAST_THE_MEAN = Unavailable("the pipeline computes its targets from the mean, i
 _EXPORT_THE_MEAN = "Export a module that gives 'mean_action'."
 
 
-def read(model: Model, given: LoadArguments) -> Spec | None:
-    if not isinstance(model, OnnxModel):
-        return None
-    json_path, yaml_path = beside(model, ".json"), beside(model, ".yaml")
-    is_pipeline = {port.name for port in model.outputs} == set(_PIPELINE_OUTPUTS)
-    is_module = _looks_like_a_module(model)
-    notes = read_notes(json_path, required=is_module)
-    if all(field in notes for field in _MODULE_FIELDS):
-        model.files += (json_path,)
-        return _read_module(model, json_path, convert(notes, ModuleNotes, json_path), given)
-    notes = read_notes(yaml_path, required=is_pipeline)
-    runtime = notes.get("_runtime")
+def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
+    def claim(evidence: str, read: Callable[[], Spec]) -> Claim:
+        return Claim("ProtoMotions", evidence, read, wraps=True)
+
+    path = beside(model, ".json")
+    if (notes := read_notes(path)).keys() >= set(_MODULE_FIELDS):
+        return claim(f"the file {path.name}", partial(_read_module, model, path, notes, given))
+    path = beside(model, ".yaml")
+    runtime = (notes := read_notes(path)).get("_runtime")
     if isinstance(runtime, dict) and "onnx_name_to_in_key" in runtime:
-        model.files += (yaml_path,)
-        keys = convert(runtime["onnx_name_to_in_key"], dict[str, str], yaml_path)
-        return _read_pipeline(model, yaml_path, keys, control_period(notes), given)
-    if not (is_pipeline or is_module):
-        return None
-    path = yaml_path if is_pipeline else json_path
-    fields = ["_runtime.onnx_name_to_in_key"] if is_pipeline else _MODULE_FIELDS
+        return claim(f"the file {path.name}", partial(_read_pipeline, model, path, notes, given))
+    if {port.name for port in model.outputs} == set(_PIPELINE_OUTPUTS):
+        return claim("its four outputs", partial(_refuse, path, ["_runtime.onnx_name_to_in_key"]))
+    if _looks_like_a_module(model):
+        return claim("its weights", partial(_refuse, beside(model, ".json"), _MODULE_FIELDS))
+    return None
+
+
+def _refuse(path: Path, fields: Sequence[str]) -> Spec:
+    read_notes(path, required=True)
     raise BridgeError(
         f"it looks like a ProtoMotions export, whose tensors only {path.name} can name, but that "
         + (f"file lacks some of {listing(fields)}" if path.exists() else "file is missing")
@@ -78,7 +83,9 @@ def _looks_like_a_module(model: OnnxModel) -> bool:
     return in_domain or bool(weights_matching(model, _MODULE_WEIGHTS))
 
 
-def _read_module(model: OnnxModel, path: Path, notes: ModuleNotes, given: LoadArguments) -> Spec:
+def _read_module(model: OnnxModel, path: Path, document: Any, given: LoadArguments) -> Spec:
+    model.files += (path,)
+    notes = convert(document, ModuleNotes, path)
     check_module(model, path, notes)
     ports = {notes.input_mapping[port.name]: port for port in model.inputs}
     own: dict[str, Space] = {
@@ -92,24 +99,20 @@ def _read_module(model: OnnxModel, path: Path, notes: ModuleNotes, given: LoadAr
     batch = notes.in_shapes[0][0]
     output = Output(tensors[key], *widths(model, [tensors[key]], batch=batch))
     spaces = named_or(given.actions, "value" if key == "value" else "action", Box((output.width,)))
-    actions = continuous_actions(spaces, output, _NO_SPREAD)
+    actions = continuous_actions(spaces.leaves, output, _NO_SPREAD).actions
     spread = _spread(model, output.width) if key == "mean_action" else ()
-    return Spec(
-        exporter=f"ProtoMotions ({'critic' if key == 'value' else 'actor'})",
-        observations=wiring.observations,
-        inputs=wiring.inputs,
-        outputs=(output,),
-        actions=tuple(map(_with_spread, actions)) if spread else actions,
+    return assemble(
+        f"ProtoMotions ({'critic' if key == 'value' else 'actor'})",
+        wiring,
+        spaces,
+        [Decoded(output, tuple(map(_with_spread, actions)) if spread else actions, spread)],
+        _module_assumptions(path, notes, key),
         extras=tuple(
             Extra(name, tensor)
             for name, tensor in tensors.items()
             if name != key and not model.random_ops_before([tensor])
         ),
-        edits=spread,
-        observation_groups=wiring.groups,
-        action_groups=spaces.groups,
         export_batch=None if _runs(model, output.name, batch + 1) else batch,
-        assumptions=(*_module_assumptions(path, notes, key), *wiring.assumptions),
     )
 
 
@@ -138,7 +141,7 @@ def _with_spread(action: Action) -> Action:
 
 
 def _runs(model: OnnxModel, output: str, batch: int) -> bool:
-    """A reshape can build the sample's batch into a graph that declares a free one."""
+    """Whether it runs `batch` agents; a Reshape can fix a batch that is declared free."""
     if all(port.shape[0] for port in model.inputs):
         return True
     try:
@@ -160,9 +163,10 @@ def _module_assumptions(path: Path, notes: ModuleNotes, key: str) -> list[str]:
     return found
 
 
-def _read_pipeline(
-    model: OnnxModel, path: Path, keys: dict[str, str], period: float | None, given: LoadArguments
-) -> Spec:
+def _read_pipeline(model: OnnxModel, path: Path, notes: Any, given: LoadArguments) -> Spec:
+    model.files += (path,)
+    keys = convert(notes["_runtime"]["onnx_name_to_in_key"], dict[str, str], path)
+    period = control_period(notes)
     inputs, names = [port.name for port in model.inputs], [port.name for port in model.outputs]
     if set(keys) != set(inputs) or len(set(keys.values())) != len(keys):
         raise BridgeError(
@@ -183,25 +187,16 @@ def _read_pipeline(
             f"{ACTION_SPACE}: expected a Dict with the keys {listing(names)}, got "
             f"{listing(spaces.leaves)}. Correct it, or leave it out: this file needs none."
         )
-    return Spec(
-        exporter="ProtoMotions (unified pipeline)",
-        observations=wiring.observations,
-        inputs=wiring.inputs,
-        outputs=outputs,
-        actions=tuple(
-            action
-            for output in outputs
-            for action in continuous_actions(
-                NamedSpaces({output.name: spaces.leaves[output.name]}), output, _PAST_THE_MEAN
-            )
-        ),
-        observation_groups=wiring.groups,
-        assumptions=(
+    return assemble(
+        "ProtoMotions (unified pipeline)",
+        wiring,
+        spaces,
+        [continuous_actions({o.name: spaces.leaves[o.name]}, o, _PAST_THE_MEAN) for o in outputs],
+        (
             "The model and its .yaml file come from the same export.",
             "The game keeps the 'historical' observations, newest first, and gives quaternions "
             "as x, y, z, w.",
             "The game applies pd_target_max_accel and action_ema_alpha, which the graph lacks.",
             f"The game decides {f'every {period:g} s' if period else 'as often as in training'}.",
-            *wiring.assumptions,
         ),
     )

@@ -32,7 +32,7 @@ def beside(model: OnnxModel, suffix: str) -> Path:
     return next(filter(Path.is_file, spellings), spellings[0])
 
 
-def read_notes(path: Path, *, required: bool) -> dict[str, Any]:
+def read_notes(path: Path, *, required: bool = False) -> dict[str, Any]:
     """A file's top-level fields. Unless `required`, an unreadable one is someone else's."""
     if not path.is_file():
         return {}

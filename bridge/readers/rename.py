@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from bridge.errors import BridgeError
+from bridge.readers.arguments import describe
 from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import (
     Action,
@@ -40,8 +41,8 @@ def rename_actions(spec: Spec, given: LoadArguments, source: str) -> Spec:
         raise BridgeError(f"algorithm: expected none, got {given.algorithm!r}: {limit}.")
     if given.observations and _layout(given.observations) != _layout(spec.observation_spaces):
         raise BridgeError(
-            f"observation_space: expected {_show(spec.observation_spaces)}, got "
-            f"{_show(given.observations)}: {limit}. Leave it out, or edit the sidecar."
+            f"observation_space: expected {describe(spec.observation_spaces.leaves)}, got "
+            f"{describe(given.observations.leaves)}: {limit}. Leave it out, or edit the sidecar."
         )
     if given.actions is None:
         return spec
@@ -50,9 +51,9 @@ def rename_actions(spec: Spec, given: LoadArguments, source: str) -> Spec:
         action.space.size for action in spec.actions
     ):
         raise BridgeError(
-            f"action_space: expected {_show(spec.action_spaces)}, or pieces of those in that order "
-            f"with the same bounds and choices, got {_show(given.actions)}: {limit}. To change "
-            "more, edit the sidecar or run `policy-bridge init --layout`."
+            f"action_space: expected {describe(spec.action_spaces.leaves)}, or pieces of those in "
+            f"that order with the same bounds and choices, got {describe(given.actions.leaves)}: "
+            f"{limit}. To change more, edit the sidecar or run `policy-bridge init --layout`."
         )
     return spec.replace(
         actions=tuple(map(_renamed, pieces)),
@@ -135,7 +136,3 @@ def _layout(spaces: NamedSpaces) -> dict[str, object]:
         name: (space.array_shape, space.array_dtype, space.branches)
         for name, space in spaces.leaves.items()
     }
-
-
-def _show(spaces: NamedSpaces) -> str:
-    return ", ".join(f"{name!r} {space}" for name, space in spaces.leaves.items())

@@ -1,9 +1,10 @@
 """Stable-Baselines3 policies, exported by any recipe of its guide."""
 
 import re
+from functools import partial
 
 from bridge.errors import BridgeError, listing
-from bridge.models import Model, OnnxModel
+from bridge.models import OnnxModel
 from bridge.models.graphs import SHAPE_OPS, upstream
 from bridge.readers.arguments import (
     ACTION_SPACE,
@@ -11,18 +12,15 @@ from bridge.readers.arguments import (
     check_counted_from_zero,
     required_actions,
 )
+from bridge.readers.assembly import assemble
+from bridge.readers.claims import Claim
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import wire_by_name
 from bridge.readers.sb3_actions import decode_output
-from bridge.readers.sb3_networks import UNWRAPPED, check_network, encode, find_head
+from bridge.readers.sb3_networks import UNWRAPPED, checked_head, encode, find_heads
 from bridge.readers.sb3_spread import with_spread
-from bridge.readers.structure import source, widths
-from bridge.spec import (
-    Action,
-    Box,
-    Extra,
-    Spec,
-)
+from bridge.readers.structure import source, weights_matching, widths
+from bridge.spec import Action, Box, Extra, Spec
 
 _WHERE_TO_FIND_ACTIONS = (
     "the environment's action_space, with its bounds. On the command line it is JSON, such as "
@@ -30,30 +28,24 @@ _WHERE_TO_FIND_ACTIONS = (
 )
 
 
-def read(model: Model, given: LoadArguments) -> Spec | None:
-    if not isinstance(model, OnnxModel) or (head := find_head(model)) is None:
+def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
+    if not (heads := find_heads(model)):
         return None
+    evidence = f"the weight {weights_matching(model, heads[0].weights[0])[0]!r}"
+    return Claim("Stable-Baselines3", evidence, partial(_read, model, given))
+
+
+def _read(model: OnnxModel, given: LoadArguments) -> Spec:
     spaces = required_actions(given, "Stable-Baselines3", _WHERE_TO_FIND_ACTIONS)
-    check_network(model, head, given.algorithm)
+    head = checked_head(model, given.algorithm)
     _check_one_action_output(model)
     if given.observations:
         check_counted_from_zero(given.observations, OBSERVATION_SPACE)
     wiring = wire_by_name({port.name: port for port in model.inputs}, given.observations, encode)
-    first = model.outputs[0]
-    (width,) = widths(model, [first.name])
-    decoded = with_spread(model, head, decode_output(model, head, first, width, spaces.leaves))
-    return Spec(
-        exporter=f"Stable-Baselines3 ({head.kind} head)",
-        observations=wiring.observations,
-        inputs=wiring.inputs,
-        outputs=(decoded.output,),
-        actions=decoded.actions,
-        extras=_extras(model),
-        edits=decoded.edits,
-        observation_groups=wiring.groups,
-        action_groups=spaces.groups,
-        assumptions=(*_assumptions(model, given, decoded.actions), *wiring.assumptions),
-    )
+    decoded = with_spread(model, head, decode_output(model, head, model.outputs[0], spaces.leaves))
+    exporter = f"Stable-Baselines3 ({head.kind} head)"
+    assumptions = _assumptions(model, given, decoded.actions)
+    return assemble(exporter, wiring, spaces, [decoded], assumptions, extras=_extras(model))
 
 
 def _check_one_action_output(model: OnnxModel) -> None:

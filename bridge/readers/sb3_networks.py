@@ -43,18 +43,18 @@ _HEADS = (
 )
 
 
-def find_head(model: OnnxModel) -> Head | None:
-    found = [head for head in _HEADS if all(weights_matching(model, w) for w in head.weights)]
-    if len(found) > 1:
+def find_heads(model: OnnxModel) -> list[Head]:
+    return [head for head in _HEADS if all(weights_matching(model, w) for w in head.weights)]
+
+
+def checked_head(model: OnnxModel, algorithm: str | None) -> Head:
+    """The only head. Refuses a graph that no recipe gives, and an algorithm of another head."""
+    head, *others = find_heads(model)
+    if others:
         raise BridgeError(
-            f"expected one Stable-Baselines3 head, got {listing(head.kind for head in found)}. "
+            f"expected one Stable-Baselines3 head, got {listing(h.kind for h in (head, *others))}. "
             "Export one policy at a time."
         )
-    return found[0] if found else None
-
-
-def check_network(model: OnnxModel, head: Head, algorithm: str | None) -> None:
-    """Refuse a graph that no recipe gives, or an algorithm that does not go with its head."""
     if algorithm is None and head.needs_algorithm:
         raise BridgeError(
             "its weights are named by position, which suggests a squashed actor but does not "
@@ -73,6 +73,7 @@ def check_network(model: OnnxModel, head: Head, algorithm: str | None) -> None:
             f"expected a policy without memory, got one with {listing(recurrent)}, and the file "
             "does not say how to carry its state. Export it with `policy-bridge export`."
         )
+    return head
 
 
 def _letters(word: str) -> str:

@@ -1,9 +1,9 @@
-"""The spread of continuous actions, which some Stable-Baselines3 graphs hold by accident."""
+"""The spread of continuous actions, which some Stable-Baselines3 graphs keep but do not output."""
 
 from msgspec.structs import replace
 
 from bridge.models import OnnxModel
-from bridge.readers.sb3_actions import Decoded
+from bridge.readers.actions import Decoded
 from bridge.readers.sb3_networks import Head
 from bridge.readers.structure import source, weights_matching, widths
 from bridge.spec import Columns, Edit, Expose, ExposeWeight, Normal, Reading, Unavailable

@@ -5,45 +5,48 @@ from functools import partial
 from typing import Literal
 
 from bridge.errors import BridgeError, listing
-from bridge.models import Model, OnnxModel, Port
+from bridge.models import OnnxModel, Port
+from bridge.readers.actions import Decoded, raw_actions
 from bridge.readers.arguments import (
     ACTION_SPACE,
     OBSERVATION_SPACE,
     check_counted_from_zero,
     required_actions,
 )
+from bridge.readers.assembly import assemble
+from bridge.readers.claims import Claim
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import Steps, Wiring, flat_steps, wire_by_name, wire_joined
-from bridge.readers.sb3_actions import Decoded, decode_logits, decode_output
+from bridge.readers.sb3_actions import check_switches, decode_output
 from bridge.readers.sb3_networks import (
     UNWRAPPED,
     Head,
-    check_network,
+    checked_head,
     encode,
-    find_head,
+    find_heads,
     image_steps,
     is_image,
 )
 from bridge.readers.sb3_spread import with_spread
-from bridge.readers.structure import is_linear, source, weights_matching, widths
+from bridge.readers.structure import is_linear, measured, source, weights_matching
 from bridge.spec import Box, ConstantInput, Expose, NamedSpaces, Output, Space, Spec
 
 _Layout = Literal["1.0", "1.1 to 2.0", "2.1"]
 _PLACEHOLDER = "state_in"
 
 
-def read(model: Model, given: LoadArguments) -> Spec | None:
-    if not isinstance(model, OnnxModel):
-        return None
-    head = find_head(model)
-    if head is None:
-        _refuse_other_trainers(model)
-        return None
-    layout = _layout_of(model, head, given)
+def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
+    heads = find_heads(model)
+    layout = _layout_of(model, heads[0], given) if heads else None
     if layout is None:
         return None
+    evidence = f"the ports of release {layout} around a Stable-Baselines3 head"
+    return Claim("Schola", evidence, partial(_read, model, given, layout), wraps=True)
+
+
+def _read(model: OnnxModel, given: LoadArguments, layout: _Layout) -> Spec:
     spaces = required_actions(given, "Schola", "the agent's actuators, in the order of training")
-    check_network(model, head, given.algorithm)
+    head = checked_head(model, given.algorithm)
     if given.observations:
         check_counted_from_zero(given.observations, OBSERVATION_SPACE)
     wiring = _wire(model, head, layout, given.observations)
@@ -51,28 +54,21 @@ def read(model: Model, given: LoadArguments) -> Spec | None:
     ports = model.outputs[:-1] if layout == "1.1 to 2.0" else model.outputs
     clipped = not _acted_in_a_dict(layout, ports, spaces)
     parts = [
-        _decode(model, head, layout, port, leaves, clipped)
-        for port, leaves in _pair(ports, spaces.leaves)
+        _decode(model, head, port, leaves, clipped) for port, leaves in _pair(ports, spaces.leaves)
     ]
     if layout == "2.1" and len(parts) == 1:
         # A plain export whose output is named `action` has this layout too, and may hold more.
         parts = [with_spread(model, head, parts[0])]
-    actions = {action.name: action for part in parts for action in part.actions}
-    placeholder = (ConstantInput(_PLACEHOLDER),) if layout == "1.1 to 2.0" else ()
-    return Spec(
-        exporter=f"Schola {layout} ({head.kind} head)",
-        observations=wiring.observations,
-        inputs=(*wiring.inputs, *placeholder),
-        outputs=tuple(part.output for part in parts),
-        actions=tuple(actions[name] for name in spaces.leaves),
-        edits=tuple(edit for part in parts for edit in part.edits),
-        observation_groups=wiring.groups,
-        action_groups=spaces.groups,
-        assumptions=(
+    return assemble(
+        f"Schola {layout} ({head.kind} head)",
+        wiring,
+        spaces,
+        parts,
+        (
             *_action_assumptions(head, layout, ports, spaces),
             *_observation_assumptions(head, layout, given.observations),
-            *wiring.assumptions,
         ),
+        other_inputs=[ConstantInput(_PLACEHOLDER)] if layout == "1.1 to 2.0" else [],
     )
 
 
@@ -84,17 +80,6 @@ def _has_placeholder(model: OnnxModel) -> bool:
         and last is not None
         and (last.op_type, list(last.input)) == ("Identity", [_PLACEHOLDER])
     )
-
-
-def _refuse_other_trainers(model: OnnxModel) -> None:
-    has_state = any(port.name.startswith(_PLACEHOLDER) for port in model.inputs)
-    is_rllib = weights_matching(model, r"(^|\.)(_logits|logits_layer|_logits_branch)\.")
-    if _has_placeholder(model) or (has_state and is_rllib):
-        raise BridgeError(
-            f"it has Schola's input {_PLACEHOLDER!r}, so expected a Stable-Baselines3 head, got "
-            "none. Schola's RLlib exports are not supported: train with Stable-Baselines3, or say "
-            "what the outputs hold with `policy-bridge init --layout`."
-        )
 
 
 def _layout_of(model: OnnxModel, head: Head, given: LoadArguments) -> _Layout | None:
@@ -172,21 +157,16 @@ def _pair(
 
 
 def _decode(
-    model: OnnxModel,
-    head: Head,
-    layout: _Layout,
-    port: Port,
-    leaves: Mapping[str, Space],
-    clipped: bool,
+    model: OnnxModel, head: Head, port: Port, leaves: Mapping[str, Space], clipped: bool
 ) -> Decoded:
-    width = _flat_width(port) if layout == "1.0" else widths(model, [port.name])[0]
     tail = source(model, port.name)
     if tail.op_type == "Round" and is_linear(model, source(model, tail.input[0])):
-        # Release 2.1 rounds the logit itself, which is also true far below zero.
+        # Release 2.1 rounds the logit and casts it to bool, so a very negative one is on too.
+        check_switches(head, leaves)
         logits = Expose(f"{port.name}_logits", "Round", "input", port.name)
-        output = Output(logits.name, width)
-        return Decoded(output, decode_logits(head, output, leaves), (logits,))
-    return decode_output(model, head, port, width, leaves, clipped=clipped)
+        output = Output(logits.name, measured(model, port.name).width)
+        return Decoded(output, raw_actions(output, leaves).actions, (logits,))
+    return decode_output(model, head, port, leaves, clipped=clipped)
 
 
 def _action_assumptions(

@@ -1,4 +1,4 @@
-"""What readers ask of a graph's structure, since the names of its inner tensors are noise."""
+"""What readers ask of a graph's structure; its inner tensors are renamed with each export."""
 
 import math
 import re
@@ -58,8 +58,21 @@ def nearest(model: OnnxModel, op: str, before: str) -> list[onnx.NodeProto]:
 
 def widths(model: OnnxModel, tensors: list[str], *, batch: int = 1) -> list[int]:
     """How many numbers each tensor holds for one agent, from a run: declarations can be wrong."""
-    shapes = model.measure(tensors, batch=batch)
-    return [math.prod(shapes[name][1:]) for name in tensors]
+    # In a graph for one agent, a tensor of one axis may have lost its batch axis.
+    is_alone = batch == 1 and all(
+        port.shape[:1] in ((), (1,), (None,)) for port in model.inputs if len(port.shape) != 3
+    )
+    shapes = map(model.measure(tensors, batch=batch).__getitem__, tensors)
+    first = 0 if unbatched_size(model) else 1
+    return [math.prod(s if is_alone and len(s) == 1 else s[first:]) for s in shapes]
+
+
+def unbatched_size(model: OnnxModel) -> int | None:
+    """The length of the only input, if it is one agent's vector with no batch axis."""
+    match [port.shape for port in model.inputs]:
+        case [(int(size),)] if all(port.shape[:1] != (size,) for port in model.outputs):
+            return size
+    return None
 
 
 def measured(model: OnnxModel, output: str, *, batch: int = 1) -> Output:

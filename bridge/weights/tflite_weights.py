@@ -9,7 +9,7 @@ import numpy as np
 from bridge.arrays import Array, Shape
 from bridge.errors import BridgeError
 from bridge.models import TfliteModel
-from bridge.models.flatbuffer import Operator, Tensor, read_contents
+from bridge.models.flatbuffer import Operand, Operator, read_contents
 
 _STORED_TYPE = np.dtype("<f4")
 # Their weights have no known place in the trainer's vector.
@@ -73,7 +73,7 @@ def _dense(model: TfliteModel, operator: Operator) -> list[_Variable]:
     return [_variable(model, kernel, is_kernel=True), _variable(model, bias)]
 
 
-def _variable(model: TfliteModel, tensor: Tensor, *, is_kernel: bool = False) -> _Variable:
+def _variable(model: TfliteModel, tensor: Operand, *, is_kernel: bool = False) -> _Variable:
     if tensor.offset is None or not tensor.is_float32:
         raise _refusal(
             model, f"{tensor.name!r} is not a float32 constant", "Convert it without quantising."

@@ -5,9 +5,11 @@ import onnx
 import pytest
 
 import bridge
+from bridge import readers
 from bridge.models import PRODUCER, open_model
 from bridge.readers import LoadArguments, read_spec
 from tests.support.corpus import Case, cases
+from tests.support.mutants import Mutant
 
 NEED_ACTIONS = [*cases("godot-*"), *cases("sb3-*"), *cases("schola-*")]
 
@@ -65,3 +67,19 @@ def test_every_discrete_action_of_an_onnx_export_obeys_a_mask(case):
             np.testing.assert_array_equal(
                 unhindered.actions[action.name], policy.step(obs).actions[action.name]
             )
+
+
+@pytest.mark.parametrize("case", cases(), ids=str)
+def test_one_reader_claims_each_export_in_any_order(case, monkeypatch):
+    model = open_model(case.model)
+    (claim,) = readers.claims_to(model, LoadArguments())
+    monkeypatch.setattr(readers, "ONNX_READERS", readers.ONNX_READERS[::-1])
+    (again,) = readers.claims_to(model, LoadArguments())
+    assert (again.exporter, again.evidence) == (claim.exporter, claim.evidence)
+
+
+def test_two_claims_are_refused_with_the_evidence_for_each(tmp_path):
+    mutant = Mutant("rslrl-mlp", tmp_path).set_weight("action_net.bias", [0])
+    rivals = r"Stable-Baselines3 \(.*'action_net.bias'\) and rsl_rl \(.*'mlp.0.*--layout"
+    with pytest.raises(bridge.BridgeError, match=rivals):
+        mutant.load()

@@ -109,7 +109,7 @@ def test_a_space_that_fits_no_layout_is_refused(name, space, message):
         (
             "godot-rllib-mixed",
             lambda m: m.set_weight("network.0.bias", [0]),
-            "'CleanRL PQN', 'RLlib'",
+            r"Godot RL Agents \(.*'CleanRL PQN'\) and RLlib \(.*_logits",
         ),
         ("godot-rllib-mixed", lambda m: m.declare("state_ins", ["n", 50, 32]), "Attention"),
         ("godot-sb3-single-obs", lambda m: m.declare("state_ins", ["n", 5]), "second observation"),
@@ -132,8 +132,8 @@ def test_a_graph_that_we_cannot_drive_is_refused(name, change, message, tmp_path
 def test_the_key_order_in_use_is_stated_with_the_way_to_the_other():
     declared = Case("godot-sb3-single-obs").load().spec.assumptions[0]
     assert "order given, weapon, crouch, direction" in declared
-    assert "Gymnasium 1.0.0" in declared
-    assert "(--action-space) as crouch, direction, weapon" in declared
+    assert "docs/exporters.md" in declared
+    assert "the keys as crouch, direction, weapon" in declared
     in_sorted_order = Case("godot-rllib-dict-rescaled").load().spec.assumptions[0]
     assert "For the declared order" in in_sorted_order
     assert "Key order" not in " ".join(Case("godot-cleanrl-pqn").load().spec.assumptions)

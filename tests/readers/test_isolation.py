@@ -12,7 +12,7 @@ PACKAGE = Path(bridge.__file__).parent
 # Each exporter's name, and the readers that may branch on it.
 OWNERS = {
     r"godot.?rl|cleanrl": ("godot_rl",),
-    r"rllib": ("godot_rl", "schola"),
+    r"rllib": ("godot_rl", "rllib", "schola"),
     r"sb3|stable.?baselines": ("godot_rl", "schola", "sb3"),
     r"schola": ("schola",),
     r"ml.?agents": ("ml_agents",),

@@ -166,9 +166,9 @@ def test_no_masked_choice_appears_in_100_000_draws(name):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("godot-sb3-mixed-binary", "not their spread"),
-        ("godot-sb3-sac-mixed", "not their spread"),
-        ("godot-cleanrl-all-binary", "not their spread"),
+        ("godot-sb3-mixed-binary", "not its spread"),
+        ("godot-sb3-sac-mixed", "not its spread"),
+        ("godot-cleanrl-all-binary", "not its spread"),
         ("godot-cleanrl-pqn", "Q-values"),
         ("sb3-dqn-qnet", "Q-values"),
         ("sb3-dqn-image-chw-dynamo", "Q-values"),

@@ -8,7 +8,6 @@ import bridge
 from bridge import BridgeError
 from tests.support import recipes
 from tests.support.corpus import Case
-from tests.support.mutants import Mutant
 from tests.support.recipes import box, ordered
 
 IMAGE = spaces.Box(0, 255, (36, 38, 3), np.uint8)
@@ -117,10 +116,3 @@ def test_release_2_1_switches_beside_each_other_each_use_their_own_logits(tmp_pa
 def test_arguments_that_contradict_the_file_are_refused(name, options, message):
     with pytest.raises(BridgeError, match=message):
         Case(name).load(**options)
-
-
-def test_an_rllib_export_is_refused(tmp_path):
-    mutant = Mutant("schola-v20-ppo-multibinary", tmp_path)
-    mutant.rename(lambda name: name.replace("policy.action_net", "_model._logits._model.0"))
-    with pytest.raises(BridgeError, match="RLlib exports are not supported"):
-        mutant.load()

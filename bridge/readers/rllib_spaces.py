@@ -1,0 +1,60 @@
+"""How RLlib lays spaces out, on both of its API stacks."""
+
+import math
+
+from bridge.errors import BridgeError
+from bridge.models import Port
+from bridge.readers.actions import LOGITS, Decoded, Leaves, columns_of
+from bridge.readers.arguments import ACTION_SPACE, describe, is_continuous
+from bridge.readers.observations import (
+    Wiring,
+    is_categorical,
+    row_shape,
+    wire_by_name,
+    wire_joined,
+)
+from bridge.spec import Action, Box, Columns, Group, NamedSpaces, Normal, Output, Rule, Space
+
+
+def sorted_keys(spaces: NamedSpaces) -> list[str]:
+    """The leaves with every Dict's keys sorted; a Tuple's members stay in place."""
+
+    def place(name: str) -> list[str]:
+        keys = name.split("/")
+        return [
+            key.zfill(9) if Group("/".join(keys[:depth]), "tuple") in spaces.groups else key
+            for depth, key in enumerate(keys)
+        ]
+
+    return sorted(spaces.leaves, key=place)
+
+
+def wire_flattened(port: Port, given: NamedSpaces | None) -> Wiring:
+    """One input that takes the whole observation, with its keys joined in sorted order."""
+    if given is None or (len(given.leaves) == 1 and len(row_shape(port)) != 1):
+        return wire_by_name({next(iter(given.leaves)) if given else "obs": port}, given)
+    return wire_joined(port, math.prod(row_shape(port)), given, sorted_keys(given))
+
+
+def unsquashing(space: Box) -> tuple[Rule, ...]:
+    """What `normalize_actions` does to a mean."""
+    return ("rescale", "clip") if space.is_bounded else ()
+
+
+def distribution_inputs(output: Output, leaves: Leaves) -> Decoded:
+    """Action after action: a Box has its means and then its log_std, and a choice its logits."""
+    if not all(is_continuous(space) or is_categorical(space) for space in leaves.values()):
+        raise BridgeError(
+            f"{ACTION_SPACE}: expected what RLlib can train (float Box, Discrete and "
+            f"MultiDiscrete), got {describe(leaves)}. Give the space that it was trained on."
+        )
+
+    def action(name: str, space: Space, columns: tuple[int, ...]) -> Action:
+        if not isinstance(space, Box):
+            return Action(name, space, output.name, columns, ("argmax",), sampling=LOGITS)
+        means, spread = columns[: space.size], Normal(Columns(output.name, columns[space.size :]))
+        return Action(name, space, output.name, means, unsquashing(space), sampling=spread)
+
+    sizes = [sum(space.branches) or 2 * space.size for space in leaves.values()]
+    places = columns_of(output, leaves, sizes)
+    return Decoded(output, tuple(map(action, leaves, leaves.values(), places)))
