@@ -1,6 +1,6 @@
 """From a path and the user's arguments to a policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,6 +14,7 @@ from bridge.readers import read_spec
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.rename import rename_actions
 from bridge.spec import NamedSpaces, Spec, sidecar
+from bridge.spec.labels import labelled, without_labels
 from bridge.spec.space_forms import read_spaces
 
 if TYPE_CHECKING:
@@ -113,6 +114,17 @@ def resolve(path: Path, given: LoadArguments, *, afresh: bool = False) -> Resolv
     model = open_model(path)
     if not (given or afresh) and (stored := _stored(model)):
         return stored
+    # A reader goes by the trained order. The game's labels apply to what it found.
+    spaces = {field: getattr(given, field) for field in ("observations", "actions")}
+    spaces = {field: named for field, named in spaces.items() if named}
+    plain: dict[str, Any] = {field: without_labels(named) for field, named in spaces.items()}
+    found = _read(model, replace(given, **plain))
+    for field, named in spaces.items():
+        found = replace(found, spec=labelled(found.spec, field, named))
+    return found
+
+
+def _read(model: Model, given: LoadArguments) -> Resolved:
     if (spec := read_spec(model, given)) is not None:
         return Resolved(model, spec, f"the reader for {spec.exporter}")
     if stored := _stored(model):

@@ -13,6 +13,7 @@ from bridge.lowering.actions import decode_actions
 from bridge.lowering.fit import invalid_choices
 from bridge.models.sessions import Session, open_session, run_session
 from bridge.spec import Categorical, Expose, ExposeWeight, MaskInput, Spec
+from bridge.spec.steps import RememberingStep
 
 
 class Decoder:
@@ -27,12 +28,18 @@ class Decoder:
                     f"but they come from the inner tensor {action.output!r}. Get it from "
                     "bridge.load, or from a model made by `policy-bridge bake`."
                 )
+            if any(isinstance(step, RememberingStep) for step in action.steps):
+                raise BridgeError(
+                    f"action {action.name!r}: it depends on earlier steps, which a row of outputs "
+                    "cannot tell. Get it from bridge.load, or from `policy-bridge bake`."
+                )
         read = {action.output for action in spec.actions}
         self.widths = {output.name: output.width for output in spec.outputs if output.name in read}
         # Outside the graph, neither its inner tensors nor its mask inputs can be reached.
         self.spec = spec.replace(
             actions=tuple(
-                replace(a, inner=None, sampling=None) if a.inner else a for a in spec.actions
+                replace(a, masks=None, inner=None, sampling=None if a.inner else a.sampling)
+                for a in spec.actions
             ),
             inputs=tuple(port for port in spec.inputs if not isinstance(port, MaskInput)),
         )
@@ -118,7 +125,7 @@ class Decoder:
             # float64, so that large whole numbers come through exactly.
             raw = {k: builder.input(f"raw/{k}", np.float64, (n,)) for k, n in self.widths.items()}
             masks = {name: builder.input(f"mask/{name}", bool, (sizes[name],)) for name in masked}
-            for name, value in decode_actions(builder, self.spec.actions, raw, masks).items():
+            for name, value in decode_actions(builder, self.spec, raw, masks).items():
                 builder.output(f"action/{name}", value)
             self._sessions[masked] = open_session(builder.finish())
         return self._sessions[masked]

@@ -1,14 +1,16 @@
-"""From a network's outputs to finished actions: noise, masks, then the rules."""
+"""From a network's outputs to finished actions: noise, masks, the rules, then the steps."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from bridge.lowering.builder import Builder
-from bridge.lowering.encoding import NoiseInputs
-from bridge.lowering.values import Rows, Value, split, take
-from bridge.spec import Action, Categorical, Columns, EpsilonGreedy, Normal, Reading, Rule
+from bridge.lowering.encoding import Noise
+from bridge.lowering.memory import Memory, lower_chain
+from bridge.lowering.values import Rows, Value, flat, split, take
+from bridge.spec import Action, Categorical, EpsilonGreedy, Normal, Reading, Rule, Spec
+from bridge.spec.chains import action_chain
 from bridge.spec.rules import CHOICE_RULES, lower_rules
 
 # Each action has two noise streams; those of the network's own noise follow them.
@@ -22,12 +24,14 @@ def reading_for(action: Action, *, masked: bool, sampled: bool) -> Reading:
 
 def decode_actions(
     builder: Builder,
-    actions: Sequence[Action],
+    spec: Spec,
     outputs: Mapping[str, Value],
     masks: Mapping[str, Value],
-    noise: NoiseInputs | None = None,
+    noise: Noise | None = None,
+    memory: Memory | None = None,
 ) -> dict[str, Value]:
-    """Each action in its own shape and type."""
+    """Each action in its own shape and type. What is fed back or smoothed goes to `memory`."""
+    actions, memory = spec.actions, memory or Memory()
     # Actions that share a tensor and their rules share nodes, each of which costs a step time.
     alike: dict[tuple[object, tuple[Rule, ...]], list[tuple[Action, Value]]] = defaultdict(list)
     for index, action in enumerate(actions):
@@ -37,12 +41,12 @@ def decode_actions(
             numbers = builder.cast(numbers, np.float32)
         if noise:
             numbers = _add_noise(builder, action, numbers, outputs, noise, index)
-        if reading.rules and action.name in masks:
+        if reading.has_scores and action.name in masks:
             mask = builder.cast(masks[action.name], bool)
             numbers = CHOICE_RULES[reading.rules[0]].mask(builder, numbers, mask)
         source = numbers.tensor if isinstance(numbers, Rows) else action.name
         alike[source, reading.rules].append((action, numbers))
-    finished = {}
+    finished, stages = {}, {}
     for (_, rules), members in alike.items():
         group = [action for action, _ in members]
         joined = builder.concat([numbers for _, numbers in members])
@@ -51,9 +55,14 @@ def decode_actions(
             joined = builder.cast(joined, group[0].dtype)
         for action, part in zip(group, split(joined, [a.space.size for a in group]), strict=True):
             values = builder.cast(part, action.dtype)
+            stages[action.name] = lower_chain(builder, values, action_chain(action), memory)
+            values = flat(stages[action.name][-1])
             if action.limits:
                 values = builder.clip(values, action.limits.lows, action.limits.highs)
             finished[action.name] = values.reshape(action.space.array_shape)
+    for entry in spec.feedback:
+        taken = [builder.cast(stages[name][entry.after], np.float32) for name in entry.actions]
+        memory.next[entry.name, "feedback"] = builder.concat(list(map(flat, taken)))
     return {action.name: finished[action.name] for action in actions}
 
 
@@ -62,28 +71,29 @@ def _add_noise(
     action: Action,
     numbers: Value,
     outputs: Mapping[str, Value],
-    noise: NoiseInputs,
+    noise: Noise,
     index: int,
 ) -> Value:
     stream, size = index * STREAMS_PER_ACTION, numbers.size
     match action.sampling:
         case Categorical():
             distribution = CHOICE_RULES[action.earliest.rules[0]].noise
-            return builder.add(numbers, noise.draw(stream, distribution, size))
-        case Normal(log_std):
-            if isinstance(log_std, Columns):
-                logs = builder.cast(take(outputs[log_std.output], log_std.columns), np.float32)
-            else:
-                logs = np.array(log_std, np.float32)
-            spread = builder.elementwise("Exp", logs) if isinstance(logs, Rows) else np.exp(logs)
-            scaled = builder.multiply(noise.draw(stream, "normal", size), spread)
+            return builder.add(numbers, noise(stream, distribution, size))
+        case Normal(log_std, std):
+            place = action.spread_columns
+            spread = take(outputs[place.output], place.columns) if place else np.array(log_std)
+            spread = builder.cast(spread, np.float32)
+            if not std:
+                is_fixed = isinstance(spread, np.ndarray)
+                spread = (
+                    np.exp(np.asarray(spread)) if is_fixed else builder.elementwise("Exp", spread)
+                )
+            scaled = builder.multiply(noise(stream, "normal", size), spread)
             return builder.add(builder.cast(numbers, np.float32), scaled)
         case EpsilonGreedy(epsilon):
             chance = np.array(epsilon, np.float32)
-            explores = builder.elementwise(
-                "Less", noise.draw(stream, "uniform", 1), chance, dtype=bool
-            )
+            explores = builder.elementwise("Less", noise(stream, "uniform", 1), chance, dtype=bool)
             return builder.elementwise(
-                "Where", explores, noise.draw(stream + 1, "logistic", size), numbers
+                "Where", explores, noise(stream + 1, "logistic", size), numbers
             )
     return numbers

@@ -9,7 +9,7 @@ from bridge.arrays import Array, Shape
 from bridge.errors import BridgeError, listing
 from bridge.models import Model, Port
 from bridge.spec import ConstantInput, Input, MaskInput, ObservationInput, Spec, StateInput
-from bridge.spec.checks import encoded_shape
+from bridge.spec.chains import joined_chain
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,7 @@ def _row_shape(entry: Input, spec: Spec) -> Shape:
     if isinstance(entry, MaskInput):
         return (sum(spec.mask_sizes[name] for name in entry.actions),)
     assert isinstance(entry, ObservationInput)
-    spaces = spec.observation_spaces.leaves
-    shapes = [encoded_shape(part, spaces[part.observation]) for part in entry.parts]
-    return shapes[0] if len(shapes) == 1 else (sum(map(math.prod, shapes)),)
+    return joined_chain(spec, entry).spaces[-1].array_shape
 
 
 def _data_binding(port: Port, offered: Shape) -> InputBinding:
@@ -83,8 +81,8 @@ def _data_binding(port: Port, offered: Shape) -> InputBinding:
         long_axes = [[length for length in shape if length > 1] for shape in (row, offered)]
         if long_axes[0] == long_axes[1] or min(map(len, long_axes)) < 2:
             return InputBinding(port, row)
-    elif port.shape == (size,):
-        return InputBinding(port, (size,), batch_axis=None)
+    elif port.shape in ((size,), offered):
+        return InputBinding(port, offered if len(port.shape) > 1 else (size,), batch_axis=None)
     raise BridgeError(f"the graph's input is {port}, but each agent's share is {list(offered)}")
 
 

@@ -1,17 +1,21 @@
 """From named observations, masks and state to the inputs of the user's network."""
 
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bridge.lowering.bindings import InputBinding
 from bridge.lowering.builder import Builder
-from bridge.lowering.values import Rows, Value, flat, split
+from bridge.lowering.memory import Memory, lower_chain
+from bridge.lowering.values import Rows, Value, flat
 from bridge.noise import Distribution, Draw
-from bridge.spec import EncodingStep, MaskInput, ObservationInput, Space, Spec
-from bridge.spec.steps import spaces_through
+from bridge.spec import MaskInput, ObservationInput, Spec, StateInput
+from bridge.spec.chains import joined_chain, part_chains
+
+# From a stream's number, a distribution and a size, to the numbers drawn.
+Noise = Callable[[int, Distribution, int], Value]
 
 
 class NoiseInputs:
@@ -25,6 +29,15 @@ class NoiseInputs:
         name = f"noise/{stream}"
         self.draws[name] = Draw(stream, distribution, size)
         return self._builder.input(name, np.float32, (size,))
+
+    def at(self, temperature: float | None) -> Noise:
+        """Wider noise on a logit is the same as a flatter softmax. A chance stays a chance."""
+
+        def draw(stream: int, distribution: Distribution, size: int) -> Value:
+            factor = 1 if distribution == "uniform" else temperature or 1
+            return self._builder.multiply(self.draw(stream, distribution, size), factor)
+
+        return draw
 
 
 @dataclass(frozen=True)
@@ -44,38 +57,35 @@ class Feeds:
 
 
 def encode(
-    spec: Spec, bindings: Mapping[str, InputBinding], builder: Builder, feeds: Feeds
+    spec: Spec,
+    bindings: Mapping[str, InputBinding],
+    builder: Builder,
+    feeds: Feeds,
+    memory: Memory | None = None,
 ) -> dict[str, Value]:
-    """The value of each of the network's inputs, placeholders aside."""
-    spaces = spec.observation_spaces.leaves
-    parts: dict[str, list[Value]] = {}
+    """The value of each of the network's inputs, placeholders aside. Histories go to `memory`."""
+    memory = memory or Memory(spec, feeds.state)
+    fed_back = {entry.name: memory.last[entry.name, "feedback"] for entry in spec.feedback}
+    sources, sizes = {**feeds.observations, **fed_back}, spec.mask_sizes
+
+    def joined(values: Iterable[Value], dtype: DTypeLike) -> Value:
+        return builder.concat([flat(builder.cast(value, dtype)) for value in values])
+
+    inputs = {}
     for port in spec.inputs:
         if isinstance(port, ObservationInput):
-            parts[port.name] = [
-                lower_steps(
-                    builder, feeds.observations[p.observation], p.steps, spaces[p.observation]
-                )
-                for p in port.parts
+            values = [
+                lower_chain(builder, sources[part.observation], chain, memory)[-1]
+                for part, chain in zip(port.parts, part_chains(spec, port), strict=True)
             ]
+            if port.steps:
+                whole = joined(values, np.float32)
+                values = lower_chain(builder, whole, joined_chain(spec, port), memory)[-1:]
         elif isinstance(port, MaskInput):
-            sizes = spec.mask_sizes
-            parts[port.name] = [
-                feeds.masks.get(name, np.ones(sizes[name])) for name in port.actions
-            ]
-    if feeds.state is not None:
-        shares = split(feeds.state, [port.size for port in spec.state_inputs])
-        parts |= {port.name: [share] for port, share in zip(spec.state_inputs, shares, strict=True)}
-    return {
-        name: builder.concat([flat(builder.cast(v, bindings[name].port.dtype)) for v in values])
-        for name, values in parts.items()
-    }
-
-
-def lower_steps(
-    builder: Builder, value: Value, steps: Sequence[EncodingStep], space: Space
-) -> Value:
-    """`value`, a member of `space`, after `steps`."""
-    spaces, value = spaces_through(steps, space), value.reshape(space.array_shape)
-    for step, (before, after) in zip(steps, itertools.pairwise(spaces), strict=True):
-        value = step.lower(builder, value, before).reshape(after.array_shape)
-    return value
+            values = [feeds.masks.get(name, np.ones(sizes[name])) for name in port.actions]
+        elif isinstance(port, StateInput):
+            values = [memory.last[port.name, "input"]]
+        else:
+            continue
+        inputs[port.name] = joined(values, bindings[port.name].port.dtype)
+    return inputs

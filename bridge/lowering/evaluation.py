@@ -6,10 +6,11 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.lowering.builder import Builder
-from bridge.lowering.encoding import lower_steps
+from bridge.lowering.memory import Memory, lower_chain
 from bridge.lowering.values import Value
 from bridge.models.sessions import open_session, run_session
 from bridge.spec import Box, EncodingStep, Rule, Space
+from bridge.spec.chains import Chain
 from bridge.spec.rules import CHOICE_RULES, lower_rules
 
 
@@ -24,9 +25,9 @@ def evaluate(write: Callable[..., Sequence[Value]], *arrays: Array) -> list[Arra
 
 
 def run_steps(rows: Array, steps: Sequence[EncodingStep]) -> Array:
-    """`[n, *shape]` after `steps`. Moves keep the type, and arithmetic gives float32."""
-    space = Box(rows.shape[1:])
-    return evaluate(lambda builder, value: [lower_steps(builder, value, steps, space)], rows)[0]
+    """`[n, *shape]` after steps that remember nothing. Moves keep the type; the rest give float32."""
+    chain = Chain(tuple(steps), Box(rows.shape[1:]), "steps")
+    return evaluate(lambda nodes, value: lower_chain(nodes, value, chain, Memory())[-1:], rows)[0]
 
 
 def run_rules(

@@ -11,7 +11,7 @@ from bridge.lowering.builder import Builder
 from bridge.lowering.encoding import Feeds, encode
 from bridge.lowering.evaluation import evaluate
 from bridge.lowering.values import Value
-from bridge.spec import Action, Columns, Normal, Reading, Spec
+from bridge.spec import Action, Columns, Reading, Spec
 from bridge.spec.examples import example_mask, example_observation
 
 # More than a small fixed batch, and a multiple of none, so that padding is tried too.
@@ -23,8 +23,8 @@ def columns_read(spec: Spec) -> list[Reading | Columns]:
     places: list[Reading | Columns] = []
     for action in spec.actions:
         places += [action.reading, action.earliest]
-        if isinstance(action.sampling, Normal) and isinstance(action.sampling.log_std, Columns):
-            places.append(action.sampling.log_std)
+        if action.spread_columns:
+            places.append(action.spread_columns)
     return places
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from bridge.lowering.actions import decode_actions, reading_for
 from bridge.lowering.builder import Builder
 from bridge.lowering.encoding import Feeds, encode
+from bridge.lowering.memory import Memory
 from bridge.lowering.values import Value, flat
 from bridge.lowering.verified_network import VerifiedNetwork
-from bridge.spec import Columns, Normal, Spec
+from bridge.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,13 @@ def lower(
     Raises:
         UnforeseenGraphError: The network cannot be written with a free batch axis.
     """
-    inputs = encode(network.spec, network.original.bindings, builder, feeds)
-    needed = needed_outputs(network.spec, feeds.masks, extras, sampled=feeds.noise is not None)
-    outputs = network.emit(builder, inputs, needed, feeds.noise)
-    return lower_tail(network, builder, outputs, feeds, extras)
+    spec, memory = network.spec, Memory(network.spec, feeds.state)
+    inputs = encode(spec, network.original.bindings, builder, feeds, memory)
+    needed = needed_outputs(spec, feeds.masks, extras, sampled=feeds.noise is not None)
+    outputs = network.emit(
+        builder, inputs, needed, feeds.noise and feeds.noise.at(spec.temperature)
+    )
+    return lower_tail(network, builder, outputs, feeds, extras, memory)
 
 
 def needed_outputs(
@@ -57,19 +61,23 @@ def lower_tail(
     outputs: Mapping[str, Value],
     feeds: Feeds,
     extras: Sequence[str],
+    memory: Memory | None = None,
 ) -> Results:
     """Write what follows the network, given its `needed_outputs`."""
     spec = network.spec
-    actions = decode_actions(builder, spec.actions, outputs, feeds.masks, feeds.noise)
-    remembered = [
-        flat(builder.cast(value, np.float32))
-        for port in spec.state_inputs
-        for value in ([outputs[port.output]] if port.output else [actions[a] for a in port.actions])
-    ]
+    if memory is None:  # The network ran apart, but the histories must advance in this graph.
+        memory = Memory(spec, feeds.state)
+        encode(spec, network.original.bindings, builder, feeds, memory)
+    noise = feeds.noise and feeds.noise.at(spec.temperature)
+    actions = decode_actions(builder, spec, outputs, feeds.masks, noise, memory)
+    for port in spec.state_inputs:
+        values = [outputs[port.output]] if port.output else [actions[a] for a in port.actions]
+        shares = [flat(builder.cast(value, np.float32)) for value in values]
+        memory.next[port.name, "input"] = builder.concat(shares)
     scored = _action_outputs(spec, feeds.masks, sampled=feeds.noise is not None)
     return Results(
         actions,
-        builder.concat(remembered) if remembered else None,
+        memory.next_state(builder),
         {
             extra.name: outputs[extra.output].reshape(network.examples[extra.output].shape[1:])
             for extra in spec.extras
@@ -83,7 +91,6 @@ def _action_outputs(spec: Spec, masked: Collection[str], *, sampled: bool) -> li
     names = []
     for action in spec.actions:
         names.append(reading_for(action, masked=action.name in masked, sampled=sampled).output)
-        sampling = action.sampling
-        if sampled and isinstance(sampling, Normal) and isinstance(sampling.log_std, Columns):
-            names.append(sampling.log_std.output)
+        if sampled and action.spread_columns:
+            names.append(action.spread_columns.output)
     return names

@@ -9,7 +9,7 @@ from bridge.errors import BridgeError
 from bridge.lowering.actions import STREAMS_PER_ACTION
 from bridge.lowering.batching import SingleAgentRun, Substitute
 from bridge.lowering.builder import Builder
-from bridge.lowering.encoding import NoiseInputs
+from bridge.lowering.encoding import Noise
 from bridge.lowering.evaluation import evaluate
 from bridge.lowering.fit import check_outputs, example_inputs, outputs_read
 from bridge.lowering.operators import UnforeseenGraphError
@@ -56,7 +56,7 @@ class VerifiedNetwork:
         builder: Builder,
         inputs: Mapping[str, Value],
         outputs: Sequence[str],
-        noise: NoiseInputs | None = None,
+        noise: Noise | None = None,
     ) -> dict[str, Value]:
         """Write the network with a free batch axis, verified against the original.
 
@@ -122,7 +122,7 @@ class VerifiedNetwork:
         builder: Builder,
         inputs: Mapping[str, Value],
         outputs: Sequence[str],
-        noise: NoiseInputs | None,
+        noise: Noise | None,
     ) -> dict[str, Value]:
         values = run.emit(builder, inputs, self._noise_source(noise))
         return {
@@ -130,7 +130,7 @@ class VerifiedNetwork:
             for output in outputs
         }
 
-    def _noise_source(self, noise: NoiseInputs | None) -> Substitute:
+    def _noise_source(self, noise: Noise | None) -> Substitute:
         assert self.original.graph is not None
         first = STREAMS_PER_ACTION * len(self.spec.actions)
         streams = {name: first + index for index, name in enumerate(self.original.graph.noise)}
@@ -138,7 +138,7 @@ class VerifiedNetwork:
         def substitute(name: str, size: int) -> Value | None:
             if name not in streams:
                 return None
-            return noise.draw(streams[name], "normal", size) if noise else np.zeros(size)
+            return noise(streams[name], "normal", size) if noise else np.zeros(size)
 
         return substitute
 

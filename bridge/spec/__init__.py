@@ -16,6 +16,7 @@ from bridge.spec.actions import (
 from bridge.spec.edits import Edit, Expose, ExposeWeight, RemoveSampling
 from bridge.spec.inputs import (
     ConstantInput,
+    Feedback,
     Input,
     MaskInput,
     Observation,
@@ -27,13 +28,24 @@ from bridge.spec.inputs import (
 from bridge.spec.rules import Rule
 from bridge.spec.spaces import Box, Discrete, Group, MultiBinary, MultiDiscrete, NamedSpaces, Space
 from bridge.spec.spec import Spec
-from bridge.spec.steps import EncodingStep, Normalize, OneHot, Reorder, Reshape, Scale, Transpose
+from bridge.spec.steps import (
+    Clip,
+    EncodingStep,
+    History,
+    Normalize,
+    OneHot,
+    Reorder,
+    Reshape,
+    Scale,
+    Smooth,
+    Transpose,
+)
 
 __all__ = [
-    "Action", "Box", "Categorical", "Columns", "ConstantInput", "Discrete", "Edit", "EncodingStep",
-    "EpsilonGreedy", "Expose", "ExposeWeight", "Extra", "Group", "InGraph", "Input", "MaskInput",
-    "MultiBinary", "MultiDiscrete", "NamedSpaces", "Normal", "Normalize", "Observation",
-    "ObservationInput", "OneHot", "Output", "Part", "Reading", "RemoveSampling", "Reorder",
-    "Reshape", "Rule", "Sampling", "Scale", "Space", "Spec", "StateInput", "Statistics",
-    "Transpose", "Unavailable",
+    "Action", "Box", "Categorical", "Clip", "Columns", "ConstantInput", "Discrete", "Edit",
+    "EncodingStep", "EpsilonGreedy", "Expose", "ExposeWeight", "Extra", "Feedback", "Group",
+    "History", "InGraph", "Input", "MaskInput", "MultiBinary", "MultiDiscrete", "NamedSpaces",
+    "Normal", "Normalize", "Observation", "ObservationInput", "OneHot", "Output", "Part", "Reading",
+    "RemoveSampling", "Reorder", "Reshape", "Rule", "Sampling", "Scale", "Smooth", "Space", "Spec",
+    "StateInput", "Statistics", "Transpose", "Unavailable",
 ]  # fmt: skip

@@ -1,12 +1,13 @@
 """Which numbers of which output become each action, and by which rules."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 import numpy as np
 
-from bridge.spec.rules import Rule
+from bridge.spec.rules import CHOICE_RULES, Rule
 from bridge.spec.spaces import Box, Count, Index, Name, Record, Space
+from bridge.spec.steps import EncodingStep
 
 
 class Output(Record, frozen=True):
@@ -30,15 +31,23 @@ class Reading(Record, frozen=True):
     columns: tuple[Index, ...]
     rules: tuple[Rule, ...] = ()
 
+    @property
+    def has_scores(self) -> bool:
+        """Whether the numbers rank choices, so that a mask or noise can change the winner."""
+        return any(rule in CHOICE_RULES and CHOICE_RULES[rule].reads_scores for rule in self.rules)
+
 
 class Categorical(Record, frozen=True, tag="categorical"):
     """The scores are logits: a softmax for argmax, and a sigmoid for threshold."""
 
 
 class Normal(Record, frozen=True, tag="normal"):
-    """The columns are means; exp(log_std) times standard noise is added before the rules."""
+    """The columns are means; exp(log_std), or `std`, times standard noise is added to them."""
 
-    log_std: Columns | tuple[float, ...]
+    log_std: Columns | tuple[float, ...] = ()
+    std: Columns | None = None
+
+    fields_since: ClassVar = {"std": 2}
 
 
 class EpsilonGreedy(Record, frozen=True, tag="epsilon_greedy"):
@@ -65,7 +74,8 @@ class Action(Record, frozen=True):
 
     No rules means that the numbers are already finished. `inner` reads the same action earlier
     in the graph, where masks and noise can still reach it; `sampling` then speaks of `inner`.
-    `limits` is a last clip, to other bounds than those that the rules share.
+    A float Box then goes through `steps`, and `limits` is a last clip, to other bounds than those
+    that the rules share. `masks` says whether a call without a mask is a mistake.
     """
 
     name: Name
@@ -76,6 +86,10 @@ class Action(Record, frozen=True):
     inner: Reading | None = None
     sampling: Sampling | None = None
     limits: Box | None = None
+    steps: tuple[EncodingStep, ...] = ()
+    masks: Literal["required", "optional"] | None = None
+
+    fields_since: ClassVar = {"steps": 2, "masks": 2}
 
     @property
     def reading(self) -> Reading:
@@ -86,6 +100,14 @@ class Action(Record, frozen=True):
     def earliest(self) -> Reading:
         """Where masks and noise apply."""
         return self.inner or self.reading
+
+    @property
+    def spread_columns(self) -> Columns | None:
+        """Where the graph gives the spread of normal noise, if it does."""
+        if not isinstance(self.sampling, Normal):
+            return None
+        log_std = self.sampling.log_std
+        return log_std if isinstance(log_std, Columns) else self.sampling.std
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from bridge.arrays import Shape
 from bridge.errors import BridgeError, listing, suggestion
 from bridge.spec.actions import Action, Categorical, Columns, EpsilonGreedy, Normal, Reading
+from bridge.spec.chains import Chain, action_chain, joined_chain
 from bridge.spec.inputs import MaskInput, ObservationInput, Part, StateInput
 from bridge.spec.rules import width_read
 from bridge.spec.spaces import Box, NamedSpaces, Space
-from bridge.spec.steps import check_numbers, spaces_through
+from bridge.spec.steps import check_numbers
 
 if TYPE_CHECKING:
     from bridge.spec.spec import Spec
@@ -18,13 +19,14 @@ if TYPE_CHECKING:
 
 def check_spec(spec: "Spec") -> None:
     """Refuse a Spec whose parts do not fit each other."""
-    for field in ("observations", "inputs", "outputs", "actions", "extras"):
+    for field in ("observations", "inputs", "outputs", "actions", "feedback", "extras"):
         counts = Counter(entry.name for entry in getattr(spec, field))
         if repeated := [name for name, count in counts.items() if count > 1]:
             raise BridgeError(f"{field}: expected unique names, got {listing(repeated)} twice.")
     _check_groups("observation_groups", spec.observation_spaces)
     _check_groups("action_groups", spec.action_spaces)
     _check_observations(spec)
+    _check_feedback(spec)
     _check_inputs(spec)
     widths = {output.name: output.width for output in spec.outputs}
     for action in spec.actions:
@@ -35,11 +37,14 @@ def check_spec(spec: "Spec") -> None:
             _check_reading(f"{where}: inner", action.inner, action.space, widths)
         _check_sampling(f"{where}: sampling", action, widths)
         _check_limits(f"{where}: limits", action)
+        _check_steps(where, action)
+        if action.masks and action.name not in spec.mask_sizes:
+            raise BridgeError(f"{where}: masks: this action cannot take a mask. Remove the field.")
 
 
 def encoded_shape(part: Part, space: Space) -> Shape:
     """One agent's shape after the steps of `part`."""
-    return spaces_through(part.steps, space, f"observation {part.observation!r}")[-1].array_shape
+    return Chain(part.steps, space, f"observation {part.observation!r}").spaces[-1].array_shape
 
 
 def _known(where: str, name: str, known: Iterable[str]) -> None:
@@ -73,8 +78,23 @@ def _check_observations(spec: "Spec") -> None:
             raise BridgeError(f"{where}: variable_length needs a Box of two axes, got {space}.")
 
 
+def _check_feedback(spec: "Spec") -> None:
+    actions = {action.name: action for action in spec.actions}
+    for feedback in spec.feedback:
+        where = f"feedback {feedback.name!r}"
+        if feedback.name in spec.observation_spaces.leaves:
+            raise BridgeError(f"{where}: an observation has the same name. Rename one.")
+        for name in feedback.actions:
+            _known(f"{where}: action", name, actions)
+            if feedback.after > len(actions[name].steps):
+                raise BridgeError(
+                    f"{where}: after: expected at most {len(actions[name].steps)}, the number of "
+                    f"steps of {name!r}, got {feedback.after}."
+                )
+
+
 def _check_inputs(spec: "Spec") -> None:
-    observations, actions = spec.observation_spaces.leaves, spec.action_spaces.leaves
+    sources, actions = spec.source_spaces, spec.action_spaces.leaves
     choices = [name for name, space in actions.items() if space.branches]
     if not any(isinstance(port, ObservationInput) for port in spec.inputs):
         raise BridgeError('inputs: expected at least one of type "observations", got none.')
@@ -82,8 +102,8 @@ def _check_inputs(spec: "Spec") -> None:
         where = f"input {port.name!r}"
         if isinstance(port, ObservationInput):
             for part in port.parts:
-                _known(f"{where}: observation", part.observation, observations)
-                encoded_shape(part, observations[part.observation])
+                _known(f"{where}: observation", part.observation, sources)
+            _ = joined_chain(spec, port).spaces
         elif isinstance(port, MaskInput):
             for name in port.actions:
                 _known(f"{where}: masked action", name, choices)
@@ -118,6 +138,15 @@ def _check_limits(where: str, action: Action) -> None:
         )
 
 
+def _check_steps(where: str, action: Action) -> None:
+    sizes = {space.size for space in action_chain(action).spaces}
+    if action.steps and (action.dtype.kind != "f" or len(sizes) > 1):
+        raise BridgeError(
+            f"{where}: steps: expected a float Box whose size they keep, got {action.space} and "
+            f"the sizes {sorted(sizes)}. Remove them."
+        )
+
+
 def _check_columns(where: str, columns: Sequence[int], needed: int, width: int | None) -> None:
     if len(columns) != needed:
         raise BridgeError(f"{where}: expected {needed} columns, got {len(columns)}.")
@@ -130,14 +159,16 @@ def _check_columns(where: str, columns: Sequence[int], needed: int, width: int |
 def _check_sampling(where: str, action: Action, widths: Mapping[str, int]) -> None:
     reading = action.earliest
     match action.sampling:
-        case Categorical() | EpsilonGreedy() if not (action.space.branches and reading.rules):
+        case Categorical() | EpsilonGreedy() if not reading.has_scores:
             raise BridgeError(
                 f"{where}: needs scores, read by 'argmax' or 'threshold', got {action.space} "
                 f"with the rules {listing(reading.rules)}."
             )
         case Normal() if action.dtype.kind != "f" and reading.rules != ("threshold",):
             raise BridgeError(f"{where}: normal noise needs a float Box or a threshold.")
-        case Normal(Columns(output, columns)):
+        case Normal(log_std, std) if log_std and std:
+            raise BridgeError(f"{where}: expected 'log_std' or 'std', got both. Keep one.")
+        case Normal(Columns(output, columns)) | Normal(std=Columns(output, columns)):
             _check_columns(f"{where}: log_std", columns, len(reading.columns), widths.get(output))
         case Normal(tuple(log_std)):
             check_numbers(f"{where}: log_std", log_std, len(reading.columns))

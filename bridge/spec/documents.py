@@ -9,7 +9,7 @@ from bridge.errors import BridgeError
 _T = TypeVar("_T")
 
 # Their values are our own words, in which letter case is forgiven. Names are never touched.
-_KEYWORD_FIELDS = {"type", "dtype", "rules", "side"}
+_KEYWORD_FIELDS = {"type", "dtype", "rules", "side", "fill", "masks"}
 
 
 def to_record(document: Any, kind: type[_T], source: str) -> _T:

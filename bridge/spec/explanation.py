@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bridge.spec.actions import Action, Columns, Normal
+import numpy as np
+
+from bridge.spec.actions import Action, Normal
 from bridge.spec.inputs import ObservationInput
 from bridge.spec.rules import BOX_RULES, CHOICE_RULES
 from bridge.spec.spaces import Box
 from bridge.spec.spec import Spec
+from bridge.spec.steps import Reorder
 
 
 class Meaning(NamedTuple):
@@ -35,9 +38,9 @@ def explain_outputs(spec: Spec) -> list[Meaning]:
 
 
 def explain_observation(spec: Spec, name: str) -> str:
-    """The way from an observation into the graph."""
+    """The way from an observation, or a feedback, into the graph."""
     routes = [
-        ", ".join([*map(str, part.steps), _destination(port, position)])
+        ", ".join([*map(str, part.steps), _destination(port, position), *map(str, port.steps)])
         for port in spec.inputs
         if isinstance(port, ObservationInput)
         for position, part in enumerate(port.parts)
@@ -49,11 +52,10 @@ def explain_observation(spec: Spec, name: str) -> str:
 def _meanings(action: Action) -> Iterator[Meaning]:
     for column, (role, rule) in zip(action.columns, _roles(action), strict=True):
         yield Meaning(action.output, column, action.name, role, rule)
-    if isinstance(action.sampling, Normal) and isinstance(
-        spread := action.sampling.log_std, Columns
-    ):
-        for entry, column in enumerate(spread.columns):
-            role = f"log std{_of_entry(action, entry)}"
+    if spread := action.spread_columns:
+        kind = "std" if isinstance(action.sampling, Normal) and action.sampling.std else "log std"
+        for entry, column in zip(_entries(action), spread.columns, strict=True):
+            role = kind + _of_entry(action, entry)
             yield Meaning(spread.output, column, action.name, role, "used only with a seed")
 
 
@@ -63,9 +65,10 @@ def _bounds(box: Box, entry: int) -> str:
 
 def _roles(action: Action) -> Iterator[tuple[str, str]]:
     space = action.space
-    for entry in range(space.size):
+    for entry in _entries(action):
         which = _of_entry(action, entry)
-        last = f", then held within {_bounds(action.limits, entry)}" if action.limits else ""
+        last = "".join(f", then {step}" for step in action.steps if not isinstance(step, Reorder))
+        last += f", then held within {_bounds(action.limits, entry)}" if action.limits else ""
         if not action.rules:
             yield f"value{which}", f"taken as it is{last}"
         elif isinstance(space, Box):
@@ -79,7 +82,16 @@ def _roles(action: Action) -> Iterator[tuple[str, str]]:
 
 
 def _of_entry(action: Action, entry: int) -> str:
-    return f" of entry {entry}" if action.space.size > 1 else ""
+    return f" of {action.space.entry_name(entry)}" if action.space.size > 1 else ""
+
+
+def _entries(action: Action) -> list[int]:
+    """For each number that the network gives, the entry of the action that it ends in."""
+    sources = np.arange(action.space.size)
+    for step in action.steps:
+        if isinstance(step, Reorder):
+            sources = sources[list(step.indices)]
+    return [int(entry) for entry in np.argsort(sources)]
 
 
 def _destination(port: ObservationInput, position: int) -> str:

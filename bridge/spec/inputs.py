@@ -1,11 +1,11 @@
 """What feeds each input of a graph: observations, masks, state or a constant."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
-from bridge.spec.spaces import Count, Name, Record, Space
+from bridge.spec.spaces import Box, Count, Index, Name, Record, Space
 from bridge.spec.steps import EncodingStep
 
 
@@ -27,19 +27,42 @@ class Observation(Record, frozen=True):
     statistics: Statistics | None = None
     variable_length: bool = False
 
+    @property
+    def has_unit_pixels(self) -> bool:
+        """Whether it is an image of fractions, which games mistake for one of 0 to 255."""
+        box = self.space
+        is_float = box.array_dtype.kind == "f"
+        return isinstance(box, Box) and is_float and len(box.shape) == 3 and box.high == 1
+
+
+class Feedback(Record, frozen=True):
+    """The last step's `actions`, joined, which a part reads by `name` as it would an observation.
+
+    They are taken after their rules and their first `after` steps, and are zeros at first.
+    """
+
+    name: Name
+    actions: Annotated[tuple[Name, ...], msgspec.Meta(min_length=1)]
+    after: Index = 0
+
+    since: ClassVar = 2
+
 
 class Part(Record, frozen=True):
-    """One observation on its way into a graph input."""
+    """One observation, or one feedback, on its way into a graph input."""
 
     observation: Name
     steps: tuple[EncodingStep, ...] = ()
 
 
 class ObservationInput(Record, frozen=True, tag="observations"):
-    """Its parts are flattened, joined in order, and given the input's own shape and type."""
+    """Its parts are flattened, joined in order, put through `steps`, and given the input's form."""
 
     name: Name
     parts: Annotated[tuple[Part, ...], msgspec.Meta(min_length=1)]
+    steps: tuple[EncodingStep, ...] = ()
+
+    fields_since: ClassVar = {"steps": 2}
 
 
 class MaskInput(Record, frozen=True, tag="masks"):

@@ -15,7 +15,7 @@ from bridge.noise import Distribution
 from bridge.spec.nodes import Nodes, V
 from bridge.spec.spaces import Box, Space
 
-Rule = Literal["tanh", "rescale", "clip", "argmax", "threshold"]
+Rule = Literal["tanh", "rescale", "clip", "argmax", "threshold", "one_hot"]
 
 _LOWEST = np.array(np.finfo(np.float32).min, np.float32)
 
@@ -24,6 +24,7 @@ class BoxRule(ABC):
     """A rule for a float Box. `words` may name one entry's `{bounds}`."""
 
     words: str
+    since = 1
     needs_bounds = False
 
     @abstractmethod
@@ -57,9 +58,13 @@ class ChoiceRule(ABC):
 
     Attributes:
         noise: What, added to logits, makes the rule's answer a draw from their distribution.
+        reads_scores: Whether its numbers rank the choices, as masks and noise need.
+        since: The sidecar format that brought it.
     """
 
     noise: Distribution
+    reads_scores = True
+    since = 1
 
     @abstractmethod
     def width(self, space: Space) -> int:
@@ -101,6 +106,16 @@ class _Argmax(ChoiceRule):
         return [(f"score for choice {choice}", "the highest wins") for choice in choices]
 
 
+class _OneHot(_Argmax):
+    """The choice that the graph marked. The marks say nothing of the second best."""
+
+    reads_scores = False
+    since = 2
+
+    def words(self, choices: range) -> list[tuple[str, str]]:
+        return [(f"mark for choice {choice}", "the marked one is taken") for choice in choices]
+
+
 class _Threshold(ChoiceRule):
     """The second of two choices, if its one score is above 0."""
 
@@ -124,7 +139,11 @@ class _Threshold(ChoiceRule):
 
 
 BOX_RULES: dict[Rule, BoxRule] = {"tanh": _Tanh(), "rescale": _Rescale(), "clip": _Clip()}
-CHOICE_RULES: dict[Rule, ChoiceRule] = {"argmax": _Argmax(), "threshold": _Threshold()}
+CHOICE_RULES: dict[Rule, ChoiceRule] = {
+    "argmax": _Argmax(),
+    "threshold": _Threshold(),
+    "one_hot": _OneHot(),
+}
 
 
 def width_read(rules: Sequence[Rule], space: Space) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ import msgspec
 from bridge.errors import BridgeError, brief
 from bridge.files import is_folder, parse_json, read_text, write_atomically
 from bridge.spec.documents import to_record
+from bridge.spec.rules import BOX_RULES, CHOICE_RULES
+from bridge.spec.spaces import Record
 from bridge.spec.spec import Spec
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = (1, 2)
 METADATA_KEY = "policy_bridge.sidecar"
 SUFFIX = ".bridge.json"
 _LINE_WIDTH = 100
@@ -33,8 +36,9 @@ def is_sidecar(path: Path) -> bool:
 
 
 def to_document(spec: Spec) -> dict[str, Any]:
-    """The sidecar as plain dicts and lists."""
-    return {"format_version": FORMAT_VERSION, **msgspec.json.decode(msgspec.json.encode(spec))}
+    """The sidecar as plain dicts and lists, in the oldest format that can hold it."""
+    version = max((version for version, _ in _later_features(spec)), default=1)
+    return {"format_version": version, **msgspec.json.decode(msgspec.json.encode(spec))}
 
 
 def from_document(document: Any, source: str) -> Spec:
@@ -45,13 +49,19 @@ def from_document(document: Any, source: str) -> Spec:
             f"got {brief(document)}. Write one with `policy-bridge init MODEL`."
         )
     version = document["format_version"]
-    if version != FORMAT_VERSION or isinstance(version, bool):
+    if version not in FORMAT_VERSIONS or isinstance(version, bool):
         raise BridgeError(
-            f"{source}: format_version: this release reads {FORMAT_VERSION}, got {brief(version)}. "
-            "If a newer policy-bridge wrote the file, upgrade."
+            f"{source}: format_version: this release reads 1 to {FORMAT_VERSIONS[-1]}, got "
+            f"{brief(version)}. If a newer policy-bridge wrote the file, upgrade."
         )
     fields = {k: v for k, v in document.items() if k not in ("format_version", "$schema")}
-    return to_record(fields, Spec, source)
+    spec = to_record(fields, Spec, source)
+    needed, feature = max(_later_features(spec), default=(1, ""))
+    if needed > version:
+        raise BridgeError(
+            f"{source}: format_version: {feature} needs {needed}, got {version}. Make it {needed}."
+        )
+    return spec
 
 
 def to_text(spec: Spec) -> str:
@@ -75,7 +85,7 @@ def json_schema() -> dict[str, Any]:
     """The JSON Schema that `docs/sidecar.schema.json` publishes."""
     definitions = msgspec.json.schema(Spec)["$defs"]
     root = definitions.pop("Spec")
-    own = {"$schema": {"type": "string"}, "format_version": {"const": FORMAT_VERSION}}
+    own = {"$schema": {"type": "string"}, "format_version": {"enum": FORMAT_VERSIONS}}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **root,
@@ -84,6 +94,23 @@ def json_schema() -> dict[str, Any]:
         "required": ["format_version", *root["required"]],
         "$defs": definitions,
     }
+
+
+def _later_features(value: object) -> Iterator[tuple[int, str]]:
+    """Whatever in `value` format 1 lacks: the format that brought it, and its name."""
+    if isinstance(value, tuple) and value and isinstance(value[0], Record):
+        for item in value:
+            yield from _later_features(item)
+    elif isinstance(value, Record):
+        if value.since > 1:
+            yield value.since, repr(type(value).__name__.lower())
+        for name, item in msgspec.structs.asdict(value).items():
+            if item and name in value.fields_since:
+                yield value.fields_since[name], repr(name)
+            yield from _later_features(item)
+        for rule in getattr(value, "rules", ()):
+            if (since := (BOX_RULES.get(rule) or CHOICE_RULES[rule]).since) > 1:
+                yield since, f"the rule {rule!r}"
 
 
 def _lay_out(value: Any, indent: int, taken: int) -> str:

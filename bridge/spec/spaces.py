@@ -3,13 +3,13 @@
 import math
 import sys
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 import numpy as np
 
 from bridge.arrays import Array, Shape
-from bridge.errors import BridgeError, brief
+from bridge.errors import BridgeError, brief, listing
 from bridge.limits import MAX_SPACE_SIZE
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=MAX_SPACE_SIZE)]
@@ -26,6 +26,10 @@ _MAX_RANK = 8
 
 class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """The base of every part of a Spec. A misspelt field is refused, never skipped."""
+
+    # The sidecar format that brought this record, and each field that came later.
+    since: ClassVar[int] = 1
+    fields_since: ClassVar[dict[str, int]] = {}
 
 
 class _Leaf(Record, frozen=True):
@@ -54,6 +58,10 @@ class _Leaf(Record, frozen=True):
         """How many numbers one agent's value has."""
         return math.prod(self.array_shape)
 
+    def entry_name(self, index: int) -> str:
+        """What people call the number at a flat index."""
+        return f"entry {index}"
+
     def _check_size(self, entries: int) -> None:
         shape = list(self.array_shape)
         if len(shape) > _MAX_RANK or not 0 < self.size <= MAX_SPACE_SIZE:
@@ -66,12 +74,18 @@ class _Leaf(Record, frozen=True):
 
 
 class Box(_Leaf, frozen=True, tag="box"):
-    """Numbers. A bound is null for none, one number, or a flat list in row-major order."""
+    """Numbers. A bound is null for none, one number, or a flat list in row-major order.
+
+    `labels` names each number, such as a joint.
+    """
 
     shape: tuple[Count, ...]
     low: Bound = None
     high: Bound = None
     dtype: BoxDtype = "float32"
+    labels: tuple[Name, ...] = ()
+
+    fields_since: ClassVar = {"labels": 2}
 
     def __post_init__(self) -> None:
         for bound in (self.low, self.high):
@@ -80,13 +94,17 @@ class Box(_Leaf, frozen=True, tag="box"):
             raise BridgeError(
                 f"expected low <= high, got low {brief(self.low)} and high {brief(self.high)}."
             )
+        if self.labels and not len(self.labels) == len(set(self.labels)) == self.size:
+            raise BridgeError(
+                f"labels: expected {self.size} different names, one for each number, got "
+                f"{len(self.labels)}: {listing(self.labels)}."
+            )
 
     @classmethod
     def between(cls, low: Array, high: Array) -> "Box":
         """The Box with the shape, type and bounds of two arrays."""
-        dtype: Any = sys.intern(
-            low.dtype.name
-        )  # a default is left out only if it is the same object
+        # A default is left out of the sidecar only if it is the same object.
+        dtype: Any = sys.intern(low.dtype.name)
         return cls(low.shape, _bound(low), _bound(high), dtype)
 
     @property
@@ -110,6 +128,9 @@ class Box(_Leaf, frozen=True, tag="box"):
     @property
     def is_bounded(self) -> bool:
         return bool(np.isfinite(self.lows).all() and np.isfinite(self.highs).all())
+
+    def entry_name(self, index: int) -> str:
+        return self.labels[index] if self.labels else super().entry_name(index)
 
     def __str__(self) -> str:
         kind = "" if self.dtype == "float32" else f" {self.dtype}"

@@ -1,14 +1,17 @@
 """The Spec: all that must be known of a model to get named actions from it."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
 from bridge.spec.actions import Action, Extra, Output, Unavailable
+from bridge.spec.chains import StateKey, state_layout
 from bridge.spec.checks import check_spec
 from bridge.spec.edits import Edit
-from bridge.spec.inputs import Input, MaskInput, Observation, StateInput
-from bridge.spec.spaces import Count, Group, NamedSpaces, Record
+from bridge.spec.inputs import Feedback, Input, MaskInput, Observation, StateInput
+from bridge.spec.spaces import Box, Count, Group, NamedSpaces, Record, Space
+
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 
 
 class Spec(Record, frozen=True, kw_only=True):
@@ -20,6 +23,8 @@ class Spec(Record, frozen=True, kw_only=True):
         exporter: What wrote the model, for people to read. Nothing branches on it.
         export_batch: The only number of agents that the graph runs, where it declares otherwise.
         decision_period: Physics ticks from one decision to the next in training, if known.
+        decision_seconds: The same in seconds of the game's time.
+        temperature: What all noise is multiplied by; below 1 sharpens the draws.
         assumptions: What we take to be so, and the files cannot confirm.
     """
 
@@ -28,13 +33,18 @@ class Spec(Record, frozen=True, kw_only=True):
     inputs: tuple[Input, ...]
     outputs: tuple[Output, ...]
     actions: Annotated[tuple[Action, ...], msgspec.Meta(min_length=1)]
+    feedback: tuple[Feedback, ...] = ()
     extras: tuple[Extra, ...] = ()
     edits: tuple[Edit, ...] = ()
     observation_groups: tuple[Group, ...] = ()
     action_groups: tuple[Group, ...] = ()
     export_batch: Count | None = None
     decision_period: Count | None = None
+    decision_seconds: Positive | None = None
+    temperature: Positive | None = None
     assumptions: tuple[str, ...] = ()
+
+    fields_since: ClassVar = {"decision_seconds": 2, "temperature": 2}
 
     def __post_init__(self) -> None:
         check_spec(self)
@@ -54,14 +64,26 @@ class Spec(Record, frozen=True, kw_only=True):
         return NamedSpaces(leaves, self.action_groups)
 
     @property
+    def source_spaces(self) -> dict[str, Space]:
+        """All that a part may read: the observations, then the feedback."""
+        sizes = {action.name: action.space.size for action in self.actions}
+        fed_back = {f.name: Box((sum(sizes[a] for a in f.actions),)) for f in self.feedback}
+        return {**self.observation_spaces.leaves, **fed_back}
+
+    @property
     def state_inputs(self) -> tuple[StateInput, ...]:
-        """The inputs that carry memory, in the order in which a state's row joins them."""
+        """The inputs that carry the network's own memory, with which a state's row begins."""
         return tuple(port for port in self.inputs if isinstance(port, StateInput))
+
+    @property
+    def state_layout(self) -> dict[StateKey, int]:
+        """How many numbers of a state's row each owner has, in order."""
+        return state_layout(self)
 
     @property
     def state_size(self) -> int:
         """How many numbers one agent remembers."""
-        return sum(port.size for port in self.state_inputs)
+        return sum(self.state_layout.values())
 
     @property
     def graph_masked(self) -> tuple[str, ...]:
@@ -75,7 +97,16 @@ class Spec(Record, frozen=True, kw_only=True):
         return {
             action.name: sum(action.space.branches)
             for action in self.actions
-            if action.space.branches and (action.earliest.rules or action.name in self.graph_masked)
+            if action.earliest.has_scores or action.name in self.graph_masked
+        }
+
+    @property
+    def mask_needs(self) -> dict[str, Literal["expected", "required"]]:
+        """The actions for which a call without a mask gets a warning, or a refusal."""
+        return {
+            action.name: "required" if action.masks else "expected"
+            for action in self.actions
+            if action.masks == "required" or (not action.masks and action.name in self.graph_masked)
         }
 
     @property

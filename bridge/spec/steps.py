@@ -1,14 +1,16 @@
 """The table of steps. Each class is one: its fields, its checks, its nodes and its words."""
 
 import math
-from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal
 
+import msgspec
 import numpy as np
 
 from bridge.arrays import Shape
 from bridge.errors import BridgeError, brief
+from bridge.limits import MAX_SPACE_SIZE
 from bridge.spec.nodes import Nodes, V
-from bridge.spec.spaces import Box, Count, Index, Record, Space
+from bridge.spec.spaces import Bound, Box, Count, Index, Record, Space
 
 Numbers = float | tuple[float, ...]
 
@@ -138,18 +140,93 @@ class Scale(_Step, frozen=True, tag="scale"):
         return "scaled"
 
 
-EncodingStep = OneHot | Reshape | Transpose | Reorder | Normalize | Scale
+class Clip(_Step, frozen=True, tag="clip"):
+    """Hold each number within `low` and `high`, which are written as a Box's bounds."""
+
+    low: Bound = None
+    high: Bound = None
+
+    since: ClassVar = 2
+
+    def shape_after(self, space: Space) -> Shape:
+        return Box(space.array_shape, self.low, self.high).shape
+
+    def lower(self, nodes: Nodes[V], value: V, space: Space) -> V:
+        bounds = Box(space.array_shape, self.low, self.high)
+        return nodes.clip(_floats(nodes, value), bounds.lows, bounds.highs)
+
+    def __str__(self) -> str:
+        return "clipped"
 
 
-def spaces_through(steps: Sequence[EncodingStep], space: Space, where: str = "") -> list[Space]:
-    """What each step is given, and last what comes out. `where` names the steps in a refusal."""
-    spaces = [space]
-    for position, step in enumerate(steps):
-        try:
-            spaces.append(Box(step.shape_after(spaces[-1])))
-        except BridgeError as error:
-            raise BridgeError(f"{where}, step {position}: {error}") from None
-    return spaces
+class RememberingStep(_Step, frozen=True):
+    """A step with a share of the policy's state, which is zeros as an episode starts."""
+
+    since: ClassVar = 2
+
+    def state_size(self, space: Space) -> int:
+        raise NotImplementedError
+
+    def advance(self, nodes: Nodes[V], value: V, state: V) -> tuple[V, V]:
+        """In place of `lower`: the result, and the next state."""
+        raise NotImplementedError
+
+
+class History(RememberingStep, frozen=True, tag="history"):
+    """Stack `length` frames on a new first axis. The newest of them is `lag` steps old.
+
+    Before an episode has that many, `fill` stands in: its first frame, or zeros.
+    """
+
+    length: Count
+    newest_first: bool = False
+    lag: Annotated[int, msgspec.Meta(ge=0, le=MAX_SPACE_SIZE)] = 0
+    fill: Literal["first", "zeros"] = "first"
+
+    def shape_after(self, space: Space) -> Shape:
+        frames = Box((self.length + self.lag, *space.array_shape)).shape[0]
+        if frames < 2:
+            raise BridgeError("expected a history of 2 frames or more, got 1. Remove the step.")
+        return (self.length, *space.array_shape)
+
+    def state_size(self, space: Space) -> int:
+        return (self.length + self.lag - 1) * space.size + (self.fill == "first")
+
+    def advance(self, nodes: Nodes[V], value: V, state: V) -> tuple[V, V]:
+        frame, started = _floats(nodes, value), []
+        if self.fill == "first":
+            state, mark = _past_or_present(nodes, state, frame)
+            started.append(mark)
+        window = nodes.concat([state, frame])
+        places = np.arange(window.size).reshape(-1, frame.size)
+        shown = places[: self.length][:: -1 if self.newest_first else 1]
+        kept = nodes.take(window, places[1:].ravel())
+        return nodes.take(window, shown), nodes.concat([kept, *started])
+
+    def __str__(self) -> str:
+        lag = f" ending {self.lag} back" if self.lag else ""
+        return f"{self.length} frames{lag} ({'newest' if self.newest_first else 'oldest'} first)"
+
+
+class Smooth(RememberingStep, frozen=True, tag="smooth"):
+    """alpha * x + (1 - alpha) * the last result. An episode's first value passes unchanged."""
+
+    alpha: Annotated[float, msgspec.Meta(gt=0, le=1)]
+
+    def state_size(self, space: Space) -> int:
+        return space.size + 1
+
+    def advance(self, nodes: Nodes[V], value: V, state: V) -> tuple[V, V]:
+        new = _floats(nodes, value)
+        last, started = _past_or_present(nodes, state, new)
+        result = nodes.add(last, nodes.multiply(nodes.subtract(new, last), self.alpha))
+        return result, nodes.concat([result, started])
+
+    def __str__(self) -> str:
+        return f"smoothed (alpha {self.alpha:g})"
+
+
+EncodingStep = OneHot | Reshape | Transpose | Reorder | Normalize | Scale | Clip | History | Smooth
 
 
 def check_numbers(where: str, numbers: Numbers, size: int) -> None:
@@ -161,3 +238,15 @@ def check_numbers(where: str, numbers: Numbers, size: int) -> None:
 
 def _floats(nodes: Nodes[V], value: V) -> V:
     return nodes.cast(value, np.float32).reshape((value.size,))
+
+
+def _past_or_present(nodes: Nodes[V], state: V, frame: V) -> tuple[V, V]:
+    """The frames in `state`, or at an episode's start copies of `frame`; and the next mark.
+
+    The state's last number marks an episode that has started, since zeros may be real frames.
+    """
+    places, one = np.arange(state.size - 1), np.ones(1, np.float32)
+    mark = nodes.take(state, [state.size - 1])
+    has_started = nodes.elementwise("Greater", mark, one / 2, dtype=bool)
+    past, present = nodes.take(state, places), nodes.take(frame, places % frame.size)
+    return nodes.elementwise("Where", has_started, past, present), nodes.clip(mark, 1, 1)
