@@ -73,7 +73,7 @@ def bake(policy: LocalPolicy, *, masks: bool = False, sampled: bool = False) -> 
         NoiseInputs(builder) if sampled else None,
     )
     try:
-        results = lower(policy.engine.network, builder, feeds)
+        results = lower(policy.runner.network, builder, feeds)
     except UnforeseenGraphError as error:
         raise BridgeError(
             f"{path} cannot be rewritten as one portable graph, because it has {error}. "

@@ -27,7 +27,7 @@ def inspect(
 
     resolved = resolve(model, flags.read())
     policy = resolved.open()
-    obstacle = policy.engine.plain.obstacle
+    obstacle = policy.runner.plain.obstacle
     if as_json:
         say_json(_report(resolved, policy.revision, obstacle))
     else:

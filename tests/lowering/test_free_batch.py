@@ -108,14 +108,14 @@ def assert_answers(policy, rows, expected):
 @pytest.mark.parametrize("name", GRAPHS)
 def test_the_batch_axis_is_freed_inside_the_graph(tmp_path, name):
     policy, rows, expected = open_graph(tmp_path, *GRAPHS[name])
-    assert policy.engine.plain.obstacle is None
+    assert policy.runner.plain.obstacle is None
     assert_answers(policy, rows, expected)
 
 
 @pytest.mark.parametrize("node", ["Gelu", 'Gelu<approximate="tanh">', "Mish"])
 def test_newer_activations_are_spelt_out(tmp_path, node):
     policy, rows, expected = open_graph(tmp_path, (4,), f"y = {node}(x)", {}, opset=20)
-    assert policy.engine.plain.obstacle is None
+    assert policy.runner.plain.obstacle is None
     assert_answers(policy, rows, expected)
 
 
@@ -124,14 +124,14 @@ def test_a_batch_built_into_constants_is_shrunk_even_where_a_width_equals_it(tmp
     nodes = "r = Reshape(x, a) z = Add(r, zeros) t = Transpose<perm=[0,2,1]>(z) y = Reshape(t, b)"
     weights = {"a": [batch, 3, 2], "b": [-1, 2, 3], "zeros": np.ones((batch, 3, 2))}
     policy, rows, expected = open_graph(tmp_path, (6,), nodes, weights, batch)
-    assert policy.engine.plain.obstacle is None
+    assert policy.runner.plain.obstacle is None
     assert_answers(policy, rows, expected)
 
 
 @pytest.mark.parametrize("batch", [1, 4, "N"])
 def test_an_unforeseen_operator_runs_outside_the_graph(tmp_path, batch):
     policy, rows, expected = open_graph(tmp_path, (4,), "y = CumSum(x, axis)", {"axis": 1}, batch)
-    assert policy.engine.plain.obstacle == "the operator CumSum"
+    assert policy.runner.plain.obstacle == "the operator CumSum"
     assert_answers(policy, rows, expected)
 
 
@@ -150,7 +150,7 @@ def test_a_graph_that_samples_is_refused(tmp_path):
 @pytest.mark.parametrize("case", cases(), ids=str)
 def test_a_crowd_gets_the_trainers_actions_from_one_graph(case):
     policy = case.load()
-    assert (policy.engine.plain.obstacle is None) == (case.model.suffix == ".onnx")
+    assert (policy.runner.plain.obstacle is None) == (case.model.suffix == ".onnx")
     rows = case.trace.get("reset", slice(None))
     step = policy.step(case.part("obs", rows), masks=case.part("mask", rows) or None)
     for name, expected in case.part("action", rows).items():

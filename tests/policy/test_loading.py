@@ -214,7 +214,7 @@ def test_an_absent_provider_is_refused_with_those_present():
 
 
 def test_no_thread_spins_and_telemetry_is_off():
-    options = SPLIT.load(threads=2).engine.plain.session.get_session_options()
+    options = SPLIT.load(threads=2).runner.plain.session.get_session_options()
     for pool in ("intra", "inter"):
         assert options.get_session_config_entry(f"session.{pool}_op.allow_spinning") == "0"
     code = "import bridge, os, sys\n"
