@@ -25,7 +25,7 @@ def evaluate(write: Callable[..., Sequence[Value]], *arrays: Array) -> list[Arra
 
 
 def run_steps(rows: Array, steps: Sequence[EncodingStep]) -> Array:
-    """`[n, *shape]` after steps that remember nothing. Moves keep the type; the rest give float32."""
+    """`[n, *shape]` after steps that remember nothing. Only moves keep the rows' type."""
     chain = Chain(tuple(steps), Box(rows.shape[1:]), "steps")
     return evaluate(lambda nodes, value: lower_chain(nodes, value, chain, Memory())[-1:], rows)[0]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bridge.lowering.actions import decode_actions, reading_for
 from bridge.lowering.builder import Builder
-from bridge.lowering.encoding import Feeds, encode
+from bridge.lowering.encoding import Feeds, Noise, encode
 from bridge.lowering.memory import Memory
 from bridge.lowering.values import Value, flat
 from bridge.lowering.verified_network import VerifiedNetwork
@@ -39,9 +39,7 @@ def lower(
     spec, memory = network.spec, Memory(network.spec, feeds.state)
     inputs = encode(spec, network.original.bindings, builder, feeds, memory)
     needed = needed_outputs(spec, feeds.masks, extras, sampled=feeds.noise is not None)
-    outputs = network.emit(
-        builder, inputs, needed, feeds.noise and feeds.noise.at(spec.temperature)
-    )
+    outputs = network.emit(builder, inputs, needed, _noise(spec, feeds))
     return lower_tail(network, builder, outputs, feeds, extras, memory)
 
 
@@ -68,8 +66,7 @@ def lower_tail(
     if memory is None:  # The network ran apart, but the histories must advance in this graph.
         memory = Memory(spec, feeds.state)
         encode(spec, network.original.bindings, builder, feeds, memory)
-    noise = feeds.noise and feeds.noise.at(spec.temperature)
-    actions = decode_actions(builder, spec, outputs, feeds.masks, noise, memory)
+    actions = decode_actions(builder, spec, outputs, feeds.masks, _noise(spec, feeds), memory)
     for port in spec.state_inputs:
         values = [outputs[port.output]] if port.output else [actions[a] for a in port.actions]
         shares = [flat(builder.cast(value, np.float32)) for value in values]
@@ -85,6 +82,10 @@ def lower_tail(
         },
         [outputs[name] for name in dict.fromkeys(scored)],
     )
+
+
+def _noise(spec: Spec, feeds: Feeds) -> Noise | None:
+    return feeds.noise.at(spec.temperature) if feeds.noise else None
 
 
 def _action_outputs(spec: Spec, masked: Collection[str], *, sampled: bool) -> list[str]:

@@ -28,6 +28,7 @@ from bridge.spec.labels import in_label_order
 from tests.support.graphs import plain_spec, save_echo, save_graph
 
 ECHO_IN_STAGES = "g (float[N,{0}] x) => (float[N,{0}] y) {{ s = Sinh(x) y = Asinh(s) }}"
+TO_TARGETS = (Scale(2, (10, 20, 30)),)
 
 
 @pytest.fixture(params=["in one graph", "in stages"])
@@ -90,7 +91,7 @@ def test_an_inputs_own_history_joins_frame_by_frame(echo):
     assert episode(policy, [{"p": [1], "q": [2]}, {"p": [3], "q": [4]}])[1] == [1, 2, 3, 4]
 
 
-def robot(echo, after=0, steps=(Scale(2, (10, 20, 30)),), **changes):
+def robot(echo, after=0, steps=TO_TARGETS, **changes):
     """Its network gives back the last action that it was shown."""
     joints = Box((3,), labels=("hip", "knee", "ankle"))
     return echo(

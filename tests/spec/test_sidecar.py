@@ -74,7 +74,7 @@ def changed(path, value):
 @pytest.mark.parametrize(
     ("path", "value", "words"),
     [
-        (["format_version"], 2, "this release reads 1, got 2"),
+        (["format_version"], 3, "this release reads 1 to 2, got 3"),
         (["actions", 0, "colums"], [0], "unknown field `colums` at `actions[0]`"),
         (["actions", 0, "columns"], [0], "action 'move': expected 2 columns, got 1"),
         (["actions", 0, "columns"], [0, 99], "below the output's width, 11, got 99"),
