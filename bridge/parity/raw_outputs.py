@@ -7,9 +7,10 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
+from bridge.lowering.evaluation import run_rules
 from bridge.parity.replay import Named, replay_extras
 from bridge.policy import Policy
-from bridge.spec import Action, Box, Expose, Extra, Reading, Rule, Space
+from bridge.spec import Action, Expose, Extra, Reading, Rule, Space
 from bridge.traces import Trace
 
 # The operators with which a graph may finish a choice, and the rule that each stands for.
@@ -49,13 +50,13 @@ class RawOutputs:
         reading, mask = action.earliest, self._trace.masks.get(action.name)
         if reading.rules:
             numbers = self.numbers(reading)
-            return None if numbers is None else branch_scores(numbers, action.space, mask)
+            return None if numbers is None else _branch_scores(numbers, action.space, mask)
         for op, rule in _DECIDING.items():
-            if (numbers := self._inner_numbers(action, op, rule)) is not None:
-                scores = branch_scores(numbers, action.space, mask)
-                # The nodes were found by type alone, so check that they make the policy's choices.
-                if np.array_equal(choose(scores, action.space), actual):
-                    return scores
+            if (numbers := self._inner_numbers(action, op, rule)) is None:
+                continue
+            # The nodes were found by type alone, so check that they make the policy's choices.
+            if np.array_equal(run_rules(numbers, (rule,), action.space, mask), actual):
+                return _branch_scores(numbers, action.space, mask)
         return None
 
     def _inner_numbers(self, action: Action, op: str, rule: Rule) -> Array | None:
@@ -87,33 +88,10 @@ class RawOutputs:
         return {extra.output: values[extra.name] for extra in extras}
 
 
-def branch_scores(numbers: Array, space: Space, mask: Array | None) -> list[Array]:
+def _branch_scores(numbers: Array, space: Space, mask: Array | None) -> list[Array]:
     """Scores split by branch. A switch that is one number scores 0 for off and itself for on."""
     if numbers.shape[1] != sum(space.branches):
         numbers = np.stack([np.zeros_like(numbers), numbers], axis=2).reshape(len(numbers), -1)
     if mask is not None:
         numbers = np.where(mask, numbers, -np.inf)
     return np.split(numbers, np.cumsum(space.branches)[:-1], axis=1)
-
-
-def choose(scores: Sequence[Array], space: Space) -> Array:
-    pairs = zip(scores, space.starts, strict=True)
-    return np.stack([branch.argmax(axis=1) + start for branch, start in pairs], axis=1)
-
-
-def finish(numbers: Array, rules: Sequence[Rule], space: Space, mask: Array | None = None) -> Array:
-    """What `rules` would make of `numbers`.
-
-    This only sifts guesses, of which there are too many to lower each. A Spec is run for real
-    before it is offered as a fix.
-    """
-    if not isinstance(space, Box):
-        return choose(branch_scores(numbers, space, mask), space) if rules else numbers
-    for rule in rules:
-        if rule == "tanh":
-            numbers = np.tanh(numbers)
-        elif rule == "rescale":
-            numbers = space.lows + (numbers + 1) * (space.highs - space.lows) / 2
-        else:
-            numbers = np.clip(numbers, space.lows, space.highs)
-    return numbers

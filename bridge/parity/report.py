@@ -8,11 +8,11 @@ import numpy as np
 
 from bridge.arrays import Array, Shape
 from bridge.local_policy import LocalPolicy
+from bridge.lowering.evaluation import run_steps
 from bridge.parity import plots
 from bridge.parity.causes.images import is_image
 from bridge.parity.comparison import ActionComparison, Comparison, compare
 from bridge.parity.page import banner, figure, notice, table, tag, write_page
-from bridge.parity.rewiring import encode
 from bridge.parity.tolerance import is_continuous, misses
 from bridge.parity.verdict import Verdict
 from bridge.policy import Policy
@@ -126,7 +126,7 @@ def _network_images(
     for port in (port for port in spec.inputs if isinstance(port, ObservationInput)):
         for part in (part for part in port.parts if is_image(spaces[part.observation])):
             shape = spaces[part.observation].array_shape
-            images = encode(recorded[part.observation].reshape(-1, *shape), part.steps)
+            images = run_steps(recorded[part.observation].reshape(-1, *shape), part.steps)
             taken = shapes.get(port.name) or ()
             if len(taken) == 3 and np.prod(taken) == images[0].size:
                 images = images.reshape(-1, *taken)

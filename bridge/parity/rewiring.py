@@ -9,18 +9,17 @@ from msgspec.structs import replace as changed
 
 from bridge.arrays import Array, Shape
 from bridge.errors import BridgeError
+from bridge.lowering.evaluation import run_steps
 from bridge.parity.fitting import flat
 from bridge.parity.search import Cause, CauseSearch, Finding
 from bridge.spec import (
     Box,
     EncodingStep,
-    Normalize,
     Observation,
     ObservationInput,
     Part,
     Reorder,
     Reshape,
-    Scale,
     Space,
     Spec,
     Transpose,
@@ -60,29 +59,11 @@ def fix_without(search: CauseSearch, kind: type, names: Collection[str]) -> Spec
     return None if spec == search.spec else search.verified(lambda: spec)
 
 
-def encode(values: Array, steps: Iterable[EncodingStep]) -> Array:
-    """Rows of numbers after these steps, of which one_hot may not be one."""
-    for step in steps:
-        match step:
-            case Reshape(shape):
-                values = values.reshape(len(values), *shape)
-            case Transpose(axes):
-                values = values.transpose(0, *(axis + 1 for axis in axes))
-            case Reorder(indices):
-                values = flat(values)[:, indices]
-            case Normalize(mean, std, clip):
-                scores = (flat(values).astype(float) - mean) / np.array(std)
-                values = np.clip(scores, -(clip or np.inf), clip or np.inf).reshape(values.shape)
-            case Scale(factor, offset):
-                values = (flat(values) * np.array(factor) + offset).reshape(values.shape)
-    return values
-
-
 def rewired_trace(trace: Trace, spec: Spec, rewiring: Rewiring) -> Trace:
     observations, spaces = dict(trace.observations), spec.observation_spaces.leaves
     for name, parts in rewiring.items():
         joined = np.hstack(
-            [flat(encode(trace.observations[p.observation], p.steps)) for p in parts]
+            [flat(run_steps(trace.observations[p.observation], p.steps)) for p in parts]
         )
         if spaces[name].array_dtype.kind != "f" and np.allclose(joined, joined.round(), atol=1e-3):
             joined = joined.round()
@@ -135,7 +116,7 @@ def _chained(feed: Part, source: Space, shape: Shape, steps: Sequence[EncodingSt
     chain = [*feed.steps, Reshape(shape), *steps]
     if all(isinstance(step, moves) for step in steps):
         places = np.arange(source.size).reshape(1, *source.array_shape)
-        moved = encode(places, (step for step in chain if isinstance(step, moves)))
+        moved = run_steps(places, [step for step in chain if isinstance(step, moves)])
         others = [step for step in feed.steps if not isinstance(step, moves)]
         # A feed's scaling comes before its moves, or is the same for every number.
         chain = [*others, *_moves_for(moved, places)]
@@ -151,7 +132,7 @@ def _moves_for(moved: Array, places: Array) -> list[EncodingStep]:
         if np.array_equal(places[0].transpose(axes).ravel(), moved.ravel()):
             steps = [] if list(axes) == sorted(axes) else [Transpose(axes)]
             break
-    is_shaped = encode(places, steps).shape == moved.shape
+    is_shaped = run_steps(places, steps).shape == moved.shape
     return steps if is_shaped else [*steps, Reshape(moved.shape[1:])]
 
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace as changed
 
 from bridge.arrays import Array
 from bridge.errors import listing
+from bridge.lowering.evaluation import run_rules
 from bridge.parity.causes.action_moves import ActionEntry, gathered, laid_out, with_actions
 from bridge.parity.causes.orders import likely_orders
-from bridge.parity.raw_outputs import finish
 from bridge.parity.replay import Named
 from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import apart, misses
@@ -85,7 +85,7 @@ def _may_fit(search: CauseSearch, action: Action) -> bool:
         return True
     rows = slice(_FIRST_LOOK)
     numbers = output[rows, action.columns]
-    values = finish(numbers, action.rules, action.space, None if mask is None else mask[rows])
+    values = run_rules(numbers, action.rules, action.space, None if mask is None else mask[rows])
     return not misses(action, search.trace.actions[action.name][rows], values, search.atol).any()
 
 
@@ -144,7 +144,7 @@ def _finished_as(raw: Array, finished: Array, entries: Sequence[ActionEntry], ta
     if not isinstance(action.space, Box):
         return finished
     bounds = Box.between(action.space.lows[index, None], action.space.highs[index, None])
-    return finish(raw, action.rules, bounds)
+    return run_rules(raw.reshape(-1, 1), action.rules, bounds).reshape(raw.shape)
 
 
 def _equal_columns(search: CauseSearch, wanted: Array, columns: Array, own: int) -> list[int]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.parity.raw_outputs import finish
+from bridge.lowering.evaluation import run_rules
 from bridge.parity.search import Cause
 from bridge.parity.tolerance import apart
 from bridge.spec import Box, Rule
@@ -29,8 +29,8 @@ class RuleChange(NamedTuple):
     limits: Box | None = None
 
     def finish(self, numbers: Array) -> Array:
-        values = finish(numbers, self.rules, self.box)
-        return finish(values, ("clip",), self.limits) if self.limits else values
+        values = run_rules(numbers, self.rules, self.box)
+        return run_rules(values, ("clip",), self.limits) if self.limits else values
 
 
 def edits(
@@ -43,14 +43,14 @@ def edits(
     unclipped = _without(rules, "clip")
     if (box.low, box.high) == (-1, 1):
         unclipped = _without(unclipped, "rescale")
-    for bounds in _fitted_clips(finish(numbers, unclipped, box), wanted, box, atol):
+    for bounds in _fitted_clips(run_rules(numbers, unclipped, box), wanted, box, atol):
         words = f"clips it to {_range(bounds)}"
         if "rescale" in unclipped:  # which needs the Box's bounds to stay
             yield RuleChange("clip", unclipped, box, words, limits=bounds)
         else:
             yield RuleChange("clip", (*unclipped, "clip"), bounds, words)
     unscaled = _without(rules, "clip", "rescale")
-    unit = finish(numbers, unscaled, box)
+    unit = run_rules(numbers, unscaled, box)
     endings: list[tuple[Array, Rules]] = [(unit, ()), (np.clip(unit, -1, 1), ("clip",))]
     for values, last in endings:
         for bounds in fitted_rescales(values, wanted, box, atol, is_known="rescale" in rules):

@@ -7,11 +7,12 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.errors import listing
+from bridge.lowering.evaluation import run_rules
 from bridge.parity.causes import masks
 from bridge.parity.causes.draws import DRAWS, fitted_draws, is_like_draws
 from bridge.parity.evidence import is_shuffled, out_of_range
 from bridge.parity.fitting import flat
-from bridge.parity.raw_outputs import RawOutputs, finish
+from bridge.parity.raw_outputs import RawOutputs
 from bridge.parity.replay import Named, replay, standalone, tiled
 from bridge.parity.search import CauseSearch, Finding, unless_refused
 from bridge.parity.tolerance import is_continuous
@@ -142,7 +143,7 @@ class SampledSteps:
 
 def _finish_draws(numbers: Array, rules: tuple[Rule, ...], space: Space, noise: Array) -> Array:
     noisy = (numbers + noise).reshape(-1, numbers.shape[1])
-    return finish(noisy, rules, space).reshape(len(noise), len(numbers), -1)
+    return run_rules(noisy, rules, space).reshape(len(noise), len(numbers), -1)
 
 
 def _one_hot(choices: Array, space: Space) -> Array:
