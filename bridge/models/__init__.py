@@ -30,12 +30,14 @@ def open_model(path: Path) -> Model:
         raise BridgeError(
             f"{path}: expected an exported model, got a trainer's checkpoint or another archive. "
             "Export it first: `policy-bridge export CHECKPOINT -o MODEL.onnx` does so for "
-            "Stable-Baselines3, and docs/exporters.md covers other trainers."
+            "Stable-Baselines3 and TorchScript, and docs/exporters.md covers other trainers."
         )
     if path.suffix.lower() == ".nn":
         raise BridgeError(
-            f"{path}: expected ONNX or TFLite, got a .nn file, which is in Unity's own format. "
-            "Use the .onnx file of the same training run."
+            f"{path}: expected ONNX or TFLite, got a .nn file, which is not read. It is in "
+            "Unity's own format for the retired Barracuda runtime, written by ML-Agents' "
+            "TensorFlow trainer, and its layers are not ONNX operators. Most such runs left no "
+            ".onnx file: train again with a current ML-Agents, which writes one."
         )
     if path.suffix.lower() in (".json", ".yaml", ".data"):
         raise BridgeError(

@@ -1,6 +1,7 @@
 """An ONNX file, opened for looking at. The user's file is never changed."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -105,12 +106,19 @@ class OnnxModel:
     def refusal(self, error: GraphError) -> BridgeError:
         """What to tell the user when onnxruntime will not load or run this graph."""
         version, problem = onnxruntime.__version__, str(error)
-        if "IR version" in problem or "official support for domain" in problem:
+        newer = (
+            f"{self.path} is newer than onnxruntime {version}: it uses opset {opset(self.proto)} "
+            f"and IR version {self.proto.ir_version}."
+        )
+        upgrade = "Run `pip install --upgrade onnxruntime`, or"
+        if limit := re.search(r"max supported IR version: (\d+)", problem):
             return BridgeError(
-                f"{self.path} is newer than onnxruntime {version}: it uses opset "
-                f"{opset(self.proto)} and IR version {self.proto.ir_version}. Run "
-                f"`pip install --upgrade onnxruntime`, or export with a lower opset. ({problem})"
+                f"{newer} The cause is the IR version, which numbers the file format: {limit[1]} "
+                f"is the newest that can be read. {upgrade} open the file with `onnx.load`, set "
+                f"its `ir_version` to {limit[1]} and save it."
             )
+        if "official support for domain" in problem:
+            return BridgeError(f"{newer} {upgrade} export with a lower opset. ({problem})")
         return BridgeError(
             f"{self.path}: onnxruntime {version} cannot run it on its inputs "
             f"({', '.join(map(str, self.inputs))}): {problem}"

@@ -1,4 +1,4 @@
-"""A reader's word that a file is its own."""
+"""What a reader says of a file: that it is its own, or why it is not although it looks so."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,3 +18,10 @@ class Claim:
     evidence: str
     read: Callable[[], Spec]
     wraps: bool = False
+
+
+@dataclass(frozen=True)
+class NearMiss:
+    """Why a file that resembles an exporter's is not read as one, in whole sentences."""
+
+    reason: str

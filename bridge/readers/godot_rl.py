@@ -20,7 +20,18 @@ from bridge.readers.claims import Claim
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import Wiring, is_categorical, wire_by_name
 from bridge.readers.structure import check_deterministic, measured, weights_matching
-from bridge.spec import Action, ConstantInput, NamedSpaces, Output, Rule, Sampling, Space, Spec
+from bridge.spec import (
+    Action,
+    ConstantInput,
+    Discrete,
+    MultiDiscrete,
+    NamedSpaces,
+    Output,
+    Rule,
+    Sampling,
+    Space,
+    Spec,
+)
 
 _OUTPUT, _PLACEHOLDER = "output", "state_ins"
 
@@ -62,11 +73,12 @@ def _read(model: OnnxModel, given: LoadArguments, trainers: list[_Trainer]) -> S
     check_deterministic(model, [_OUTPUT], "Export it with Godot RL Agents' own exporter.")
     wiring = _wire(model, given.observations)
     spaces = required_actions(given, "Godot RL Agents", rllib_old.WHERE_TO_FIND_ACTIONS)
+    decoded = _decode(trainer, spaces.leaves, measured(model, _OUTPUT))
     return assemble(
         f"Godot RL Agents ({trainer.name})",
         wiring,
         spaces,
-        [_decode(trainer, spaces.leaves, measured(model, _OUTPUT))],
+        [decoded],
         [*rllib_old.key_order(spaces), *_assumptions(trainer, spaces, wiring)],
         other_inputs=[ConstantInput(_PLACEHOLDER)],
     )
@@ -107,11 +119,14 @@ def _merged(*box_rules: Rule) -> _Arrangement:
         rules: tuple[Rule, ...] = ("threshold",) if space.branches else box_rules
         if "rescale" in rules:
             check_bounded({name: space})
+        if 1 in space.branches:
+            # A head of size 1 is trained as a switch too, and the game gets 0 or 1.
+            space = MultiDiscrete((2,) * space.size) if space.array_shape else Discrete(2)
         return Action(name, space, _OUTPUT, columns, rules, sampling=NO_SPREAD)
 
     return _Arrangement(
         "continuous heads, and discrete heads of size 2",
-        lambda heads: all(size == 2 for head in heads for size in head.branches),
+        lambda heads: all(size <= 2 for head in heads for size in head.branches),
         lambda head: head.size,
         action,
     )
