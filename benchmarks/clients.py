@@ -23,7 +23,7 @@ from benchmarks.harness import (
 )
 from benchmarks.servers import serve_function
 from bridge.server.service import MAX_BATCH, Server
-from bridge.wire.binary import NO_SEED, Layout
+from bridge.wire.binary import NO_SEED, MessageLayout
 
 CLIENTS, ROUNDS, ROUND_SECONDS = 32, 100, 0.1
 
@@ -80,7 +80,7 @@ def batched_and_single(model: Path, space: Any, *, apart: bool = False) -> tuple
     client_cores, server_cores = (cores()[:1], cores()[1:]) if apart else ([], [])
     shape = load_with_forms(model, {"action_space": space}).spec.observations[0].space.array_shape
     obs = np.random.default_rng(0).normal(size=(1, *shape)).astype(np.float32)
-    body = Layout.of({}, {"obs/obs": obs}).pack(1, NO_SEED, [obs])
+    body = MessageLayout.of({}, {"obs/obs": obs}).pack(1, NO_SEED, [obs])
     request = b"\x01\x00\x02" + len(body).to_bytes(8, "big") + body
     with contextlib.ExitStack() as stack:
         with held_to(server_cores):

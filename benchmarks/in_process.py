@@ -21,7 +21,7 @@ from benchmarks.harness import (
 )
 from bridge.arrays import Array
 from bridge.local_policy import LocalPolicy
-from bridge.lowering.fit import example_observation
+from bridge.spec.examples import example_observation
 
 _RANDOM = np.random.default_rng(0)
 

@@ -21,7 +21,7 @@ import bridge
 from benchmarks.harness import load_test_export
 from benchmarks.servers import serve_command
 from bridge.arrays import Array
-from bridge.wire.binary import NO_SEED, PREFIX, HeaderCache, Layout, parse_header
+from bridge.wire.binary import NO_SEED, PREFIX, HeaderCache, MessageLayout, parse_header
 
 CLIENTS, WINDOW, CHECKPOINTS, SAMPLES = 4, 16, 3, 97
 MALFORMED_EVERY, JSON_EVERY = 100, 10
@@ -30,7 +30,7 @@ RELOAD_SECONDS, MAX_SECONDS, MAX_GROWTH_MB = 2, 900, 10
 _random = np.random.default_rng(0)
 OBS = _random.normal(size=(SAMPLES, 1, 6)).astype(np.float32)
 STATE = _random.normal(size=(SAMPLES, 1, 32)).astype(np.float32)
-LAYOUT = Layout.of({}, {"obs/obs": OBS[0], "state": STATE[0]})
+LAYOUT = MessageLayout.of({}, {"obs/obs": OBS[0], "state": STATE[0]})
 _LAYOUTS = HeaderCache(parse_header)
 
 Expected = dict[str, Array]  # by revision, each sample's actions and state in one row
@@ -63,7 +63,7 @@ def malformed(number: int, obs: Array, state: Array) -> bytes:
     kinds = [
         whole[: number % len(whole)],
         LAYOUT.pack(number, NO_SEED, [obs * np.float32("nan"), state]),
-        Layout.of({}, new_name).pack(number, NO_SEED, [obs]),
+        MessageLayout.of({}, new_name).pack(number, NO_SEED, [obs]),
         b"[" * (number % 5000),
         b'{"version": 1, "obs": {"obs": [["%d"]]}}' % number,
         np.random.default_rng(number).bytes(number % 300),

@@ -10,9 +10,10 @@ from bridge.checking import Batch, Checker
 from bridge.errors import BridgeError, brief, listing
 from bridge.files import StrPath
 from bridge.policy import Actions, Masks, Policy, Step
-from bridge.spec import Spec, sidecar
-from bridge.wire.binary import NO_SEED, HeaderCache, Layout
+from bridge.spec import Spec
+from bridge.wire.binary import NO_SEED, HeaderCache, MessageLayout, places_in
 from bridge.wire.caller import Caller
+from bridge.wire.description import read_description
 
 _MAX_LAYOUTS = 1024
 _ONE_PLAIN_AGENT = 1, True, None, None, ()  # as `run` keys its layouts
@@ -56,17 +57,17 @@ def connect(
 class _ReplyPlan(NamedTuple):
     """What a reply's header says: the place of each array among its tensors."""
 
-    layout: Layout
+    layout: MessageLayout
     revision: str
     agents: int
-    actions: tuple[tuple[str, int], ...]
+    actions: list[tuple[str, int]]
     state: int | None
-    extras: tuple[tuple[str, int], ...]
-    first_row: list[tuple[str, Shape, np.dtype[Any], int, bool]]
+    extras: list[tuple[str, int]]
+    first_row: list[tuple[str, Shape, np.dtype[Any], int]]
 
 
 class _Reply(bytearray):
-    """The memory behind a Step's arrays, by which a state still knows the revision that made it."""
+    """The memory behind a Step's arrays. A state's `base` leads here, and so to its revision."""
 
     __slots__ = ("revision",)
     revision: str
@@ -82,7 +83,7 @@ class RemotePolicy(Policy):
         self._forms = [
             (o.name, o.space.array_dtype, o.space.array_shape) for o in self.spec.observations
         ]
-        self._layouts: dict[object, Layout] = {}
+        self._layouts: dict[object, MessageLayout] = {}
         self._reply_plans = HeaderCache(self._plan_reply)
 
     def act(self, obs: Any, *, masks: Masks | None = None, seed: int | None = None) -> Actions:
@@ -92,9 +93,9 @@ class RemotePolicy(Policy):
             return super().act(obs, masks=masks, seed=seed)
         plan, reply = self._exchange(layout, arrays, NO_SEED, 1)
         actions = {}
-        for name, shape, dtype, start, is_choice in plan.first_row:
+        for name, shape, dtype, start in plan.first_row:
             value = np.ndarray(shape, dtype, reply, start)
-            actions[name] = value.item() if is_choice else value
+            actions[name] = value.item() if not shape and dtype.kind == "i" else value
         return actions
 
     def step(
@@ -164,7 +165,7 @@ class RemotePolicy(Policy):
         return arrays
 
     def _exchange(
-        self, layout: Layout, arrays: list[Array], seed: int, agents: int
+        self, layout: MessageLayout, arrays: list[Array], seed: int, agents: int
     ) -> tuple[_ReplyPlan, _Reply]:
         message, header = self._caller.call(layout, arrays, seed)
         plan = self._reply_plans[header]
@@ -177,10 +178,11 @@ class RemotePolicy(Policy):
         return plan, reply
 
     def _describe(self) -> tuple[Spec, str]:
-        match self._caller.ask("describe", self._name):
-            case {"spec": document, "policy": {"revision": str(revision)}}:
-                return sidecar.from_document(document, self._caller.address), revision
-        raise self._caller.bad_reply("it describes no policy")
+        reply = self._caller.ask("describe", self._name)
+        try:
+            return read_description(reply, self._caller.address), str(reply["policy"]["revision"])
+        except (LookupError, TypeError, ValueError):
+            raise self._caller.bad_reply("it describes no policy") from None
 
     def _adopt(self, spec: Spec, revision: str) -> None:
         """Follow a reload. Batches keep their order, as other threads may be holding some."""
@@ -193,7 +195,7 @@ class RemotePolicy(Policy):
         for cached in ("observation_space", "action_space"):
             vars(self).pop(cached, None)
 
-    def _plan_request(self, key: object, batch: Batch, arrays: list[Array]) -> Layout:
+    def _plan_request(self, key: object, batch: Batch, arrays: list[Array]) -> MessageLayout:
         names = [f"obs/{name}" for name in self._observations]
         names += [f"mask/{name}" for name in batch.masks or ()]
         names += [] if batch.state is None else ["state"]
@@ -206,25 +208,20 @@ class RemotePolicy(Policy):
 
     def _plan_reply(self, header: bytes) -> _ReplyPlan:
         fields, layout = self._caller.read_header(header)
-        places = layout.places()
-        actions, revision = places.get("action/", ()), fields.get("revision")
-        found = {name: layout.tensors[place].shape for name, place in actions}
-        agents = max((shape[0] for shape in found.values() if shape), default=0)
-        expected = {a.name: (agents, *a.space.array_shape) for a in self.spec.actions}
-        if found != expected or not isinstance(revision, str):
+        actions, revision = places_in(layout.names, "action/"), fields.get("revision")
+        views = {name: layout.views[place] for name, place in actions}
+        agents = max((shape[0] for shape, _, _ in views.values() if shape), default=0)
+        expected = {a.name: ((agents, *a.space.array_shape), a.dtype) for a in self.spec.actions}
+        if {k: view[:2] for k, view in views.items()} != expected or not isinstance(revision, str):
             raise self._caller.bad_reply(
-                f"it lacks a revision or the actions {listing(expected)} in their shapes"
+                f"it lacks a revision or the actions {listing(expected)} in their shapes and types"
             )
-        state = places["state"][0][1] if "state" in places else None
+        state = layout.names.index("state") if "state" in layout.names else None
         size, shape = self.spec.state_size, None if state is None else layout.tensors[state].shape
         if revision == self.revision and shape != ((agents, size) if size else None):
             raise self._caller.bad_reply(f"it does not hold a state of {size} numbers an agent")
-        first_row = []
-        for name, place in actions:
-            _, dtype, shape = layout.tensors[place]
-            is_choice = len(shape) == 1 and dtype.kind == "i"
-            first_row.append((name, shape[1:], dtype, layout.offsets[place], is_choice))
-        extras = places.get("extra/", ())
+        first_row = [(name, view[0][1:], *view[1:]) for name, view in views.items()]
+        extras = places_in(layout.names, "extra/")
         return _ReplyPlan(layout, revision, agents, actions, state, extras, first_row)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from bridge.arrays import Array
 from bridge.checking import Batch, Checker
-from bridge.errors import BridgeError
+from bridge.errors import BridgeError, brief
 from bridge.noise import next_seed
 from bridge.spec import Spec
 
@@ -151,6 +151,14 @@ class Agent:
                 raise
         # The model was replaced, and the new one cannot read the old one's memory.
         return self._policy.run(batch)
+
+
+def stale_state(theirs: str | None, ours: str) -> BridgeError:
+    return BridgeError(
+        f"state: expected one from revision {ours}, got one from {brief(theirs)}. The policy was "
+        "replaced: describe it again, and repeat the request without state.",
+        "stale_state",
+    )
 
 
 def first_row(actions: Mapping[str, Array]) -> Actions:

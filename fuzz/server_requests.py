@@ -1,7 +1,7 @@
 """Fuzz the server: `pip install atheris`, then `python -m fuzz.server_requests [SECONDS]`.
 
-Each input goes through the whole server, less its socket, twice, so that it also meets the
-shortcut for known headers. It must get one well-formed reply, and never the code `internal`.
+Each input goes through the whole server, less its socket, alone and then joined with a copy of
+itself. It must get one well-formed reply, and never the code `internal`.
 Keep each finding as a case in tests/server/test_protocol.py.
 """
 
@@ -30,13 +30,10 @@ class Loop:
     """Stands where the socket would."""
 
     def __init__(self):
-        self.message, self.replies = b"", []
+        self.message, self.copies, self.replies = b"", 1, []
 
-    def receive(self, flags=0):
-        return (b"peer", b""), self.message
-
-    def has_waiting(self):
-        return False
+    def receive(self, most):
+        return [((b"peer", b""), self.message, None)] * self.copies
 
     def send(self, route, reply):
         self.replies.append(bytes(reply))
@@ -47,18 +44,20 @@ def offline_server():
     server = Server({name: case.load() for name, case in CASES.items()}, "tcp://127.0.0.1:0")
     server._router.close()
     server._router = Loop()
-    for lane in server.lanes.values():  # everything counts as quick, and so stays on this thread
-        lane.quick = 1e9
-        lane.served.seconds.update(dict.fromkeys(range(64), 0.0))
+    for (
+        scheduler
+    ) in server.schedulers.values():  # everything counts as quick, and so stays on this thread
+        scheduler.quick = 1e9
+        scheduler.served.seconds.update(dict.fromkeys(range(64), 0.0))
     return server
 
 
 def check(server, message):
     loop = server._router
     loop.message, loop.replies = message, []
-    server._take_turn()
-    server._take_turn()
-    first, second = map(parse_reply, loop.replies)
+    for loop.copies in (1, 2):
+        server._take_turn()
+    first, _, second = map(parse_reply, loop.replies)
     assert first.get("error") == second.get("error")
     assert first["ok"] or first["error"]["code"] != "internal", first
     for name, rows in first.get("actions", {}).items():

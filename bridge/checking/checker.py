@@ -56,18 +56,14 @@ class Checker:
         """Check a call for many agents, or with `unbatched` for one, with no first axis."""
         fields = self.observations
         named = obs if type(obs) is dict and obs.keys() == fields.keys() else self._by_name(obs)
-        arrays = [field.check(named[name], unbatched=unbatched) for name, field in fields.items()]
+        arrays = []
+        for name, field in fields.items():  # a comprehension costs a call before Python 3.12
+            arrays.append(field.check(named[name], unbatched=unbatched))
         agents = len(arrays[0])
         if len(arrays) > 1:
             for field, array in zip(fields.values(), arrays, strict=True):
                 self._same_rows(field, array, agents)
-        if (
-            state is None
-            and masks is None
-            and seed is None
-            and type(extras) is tuple
-            and not extras
-        ):
+        if state is masks is seed is None and type(extras) is tuple and not extras:
             return Batch(agents, arrays)
         checked_masks = None if masks is None else self.masks(masks, agents, unbatched=unbatched)
         return Batch(

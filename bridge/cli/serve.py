@@ -133,12 +133,12 @@ def _read_curve(key: Path | None, clients: Path | None) -> "Curve | None":
 
 
 def _announce(server: "Server", ready_file: Path | None, *, as_json: bool) -> None:
-    ready = {"address": server.address, "policies": list(server.lanes)}
+    ready = {"address": server.address, "policies": list(server.schedulers)}
     if as_json:
         say_json(ready)
     else:
-        for name, lane in server.lanes.items():
-            policy = lane.served.policy
+        for name, scheduler in server.schedulers.items():
+            policy = scheduler.served.policy
             say(f"{name}: {policy.model.path}, revision {policy.revision}")
         say(f"Listening on {server.address}. Press Ctrl-C to stop.")
     if ready_file is not None:

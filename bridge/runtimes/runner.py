@@ -10,7 +10,7 @@ from bridge.errors import BridgeError
 from bridge.lowering import VerifiedNetwork
 from bridge.models import Model
 from bridge.models.sessions import GraphError, Hardware
-from bridge.policy import Actions, Step
+from bridge.policy import Actions, Step, stale_state
 from bridge.runtimes.batch_session import BatchSession
 from bridge.runtimes.bound_session import BoundSession, can_bind
 from bridge.runtimes.layout import CallKind
@@ -49,12 +49,7 @@ class Runner:
     def run(self, batch: Batch) -> Step:
         agents, _, state, masks, seed, extras, revision = batch
         if revision is not None and revision != self.revision and state is not None:
-            raise BridgeError(
-                f"state: expected one from revision {self.revision}, got one from "
-                f"{revision[:32]!r}. The policy was replaced: describe it again, and repeat the "
-                "request without state.",
-                "stale_state",
-            )
+            raise stale_state(revision, self.revision)
         if masks is not None or seed is not None or extras:
             return self._session(CallKind(masks is not None, seed is not None, extras)).run(batch)
         step = self._on_bound_buffers(BoundSession.step, batch) if agents == 1 else None

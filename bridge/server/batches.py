@@ -1,37 +1,32 @@
 """Answering several clients' requests with one run, each as if it had come alone."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from bridge.checking import Batch
-from bridge.errors import BridgeError, brief, first_line
-from bridge.local_policy import LocalPolicy
-from bridge.policy import Step
-from bridge.server.router import Route
+from bridge.errors import BridgeError, first_line
+from bridge.policy import Policy, Step, stale_state
 from bridge.spec import Spec
-from bridge.wire.replies import error_reply, step_arrays, step_reply
-from bridge.wire.requests import Request
+from bridge.wire.replies import error_reply, step_replies
+from bridge.wire.requests import Request, joined_inputs
 
 # Past this a joined run saves nothing more, and only makes the first request wait for the last.
 _MAX_JOINED_AGENTS = 4096
 
 
-class Call(msgspec.Struct):
-    """A request, where its reply goes, its size in bytes and when it came."""
+class Joined(msgspec.Struct):
+    """Requests that share one run, and how many agents they have in all."""
 
-    route: Route
-    request: Request
-    size: int
-    received: float
+    requests: list[Request]
+    agents: int
 
 
 class Outcome(msgspec.Struct):
-    """What one run gave: a reply for each of its calls, and the step or the error behind them."""
+    """What one run gave: a reply for each of its requests, and the step or error behind them."""
 
-    calls: list[Call]
+    requests: list[Request]
     replies: list[bytes]
     result: Step | BridgeError
 
@@ -49,44 +44,55 @@ class Answered(NamedTuple):
 Recorder = Callable[[Answered], None]
 
 
-def joinable(calls: list[Call]) -> list[tuple[list[Call], int]]:
-    """Split `calls` into batches that can each be one run, and count their agents."""
-    if len(calls) == 1:
-        return [(calls, calls[0].request.plan.agents)]
-    batches: list[list[Call]] = []
-    sizes: list[int] = []
-    open_places: dict[str | None, int] = {}
-    for call in calls:
-        plan = call.request.plan
+def join(requests: list[Request]) -> list[Joined]:
+    """Group the requests that can share a run."""
+    if len(requests) == 1:
+        return [Joined(requests, requests[0].plan.agents)]
+    runs: list[Joined] = []
+    open_runs: dict[str | None, Joined] = {}
+    for request in requests:
+        agents = request.plan.agents
         # A row's noise depends on its index, which joining would shift.
-        kind = plan.kind if call.request.seed is None else None
-        place = open_places.get(kind, -1)
-        if kind is None or place < 0 or sizes[place] + plan.agents > _MAX_JOINED_AGENTS:
-            open_places[kind] = len(batches)
-            batches.append([call])
-            sizes.append(plan.agents)
+        kind = request.plan.kind if request.seed is None else None
+        run = open_runs.get(kind)
+        if kind is None or run is None or run.agents + agents > _MAX_JOINED_AGENTS:
+            open_runs[kind] = run = Joined([request], agents)
+            runs.append(run)
         else:
-            batches[place].append(call)
-            sizes[place] += plan.agents
-    return list(zip(batches, sizes, strict=True))
+            run.requests.append(request)
+            run.agents += agents
+    return runs
 
 
-def answer(policy: LocalPolicy, calls: list[Call], record: Recorder | None) -> list[Outcome]:
-    """Run a joinable batch. If it fails, its halves are tried, until the bad request is alone."""
+def answer(policy: Policy, requests: list[Request], record: Recorder | None) -> list[Outcome]:
+    """Run joined requests. If that fails, their halves are tried, until the bad one is alone."""
+    first = requests[0]
+    header = first.plan.header
     try:
-        return [_run(policy, calls, record)]
+        obs, state, masks = joined_inputs(requests)
+        # Before the checks, which would blame a replaced policy's state for its size.
+        if state is not None and header.revision not in (None, policy.revision):
+            raise stale_state(header.revision, policy.revision)
+        batch = policy.checker.batch(obs, state, masks, first.seed, header.extras)
+        step = policy.run(batch)
+        outcome = Outcome(requests, step_replies(requests, step), step)
+        if record is not None:
+            end = 0
+            for request in requests:
+                start, end = end, end + (request.plan.agents if len(requests) > 1 else batch.agents)
+                record(Answered(request.route[0], policy.spec, batch, step, slice(start, end)))
+        return [outcome]
     except Exception as failure:  # whatever one request does, the server stays up
         error = as_refusal(failure)
-    if len(calls) > 1:
-        half = len(calls) // 2
-        return answer(policy, calls[:half], record) + answer(policy, calls[half:], record)
-    return [refusal(calls[0], error)]
+    if len(requests) == 1:
+        return [refusal(first, error)]
+    half = len(requests) // 2
+    return answer(policy, requests[:half], record) + answer(policy, requests[half:], record)
 
 
-def refusal(call: Call, error: BridgeError) -> Outcome:
-    request = call.request
+def refusal(request: Request, error: BridgeError) -> Outcome:
     reply = error_reply(request.id, error, is_binary=request.plan.layout is not None)
-    return Outcome([call], [reply], error)
+    return Outcome([request], [reply], error)
 
 
 def as_refusal(failure: Exception) -> BridgeError:
@@ -102,54 +108,3 @@ def as_refusal(failure: Exception) -> BridgeError:
         "This is a fault in policy-bridge; please report it.",
         "internal",
     )
-
-
-def _run(policy: LocalPolicy, calls: list[Call], record: Recorder | None) -> Outcome:
-    first = calls[0].request
-    header = first.plan.header
-    if first.state is not None and header.revision not in (None, policy.revision):
-        raise BridgeError(
-            f"state: expected one from revision {policy.revision}, got one from "
-            f"{brief(header.revision)}. The policy was replaced: describe it again, and repeat "
-            "the request without state.",
-            "stale_state",
-        )
-    obs, masks, state = (first.obs, first.masks, first.state) if len(calls) == 1 else _join(calls)
-    batch = policy.checker.batch(obs, state, masks, first.seed, header.extras)
-    step = policy.run(batch)
-    arrays = step_arrays(step)
-    if len(calls) == 1:
-        shares, replies = [slice(None)], [step_reply(first, step, arrays)]
-    else:
-        shares = _shares(calls)
-        replies = [
-            step_reply(call.request, step, [array[rows] for array in arrays])
-            for call, rows in zip(calls, shares, strict=True)
-        ]
-    if record is not None:
-        for call, rows in zip(calls, shares, strict=True):
-            record(Answered(call.route[0], policy.spec, batch, step, rows))
-    return Outcome(calls, replies, step)
-
-
-def _join(calls: list[Call]) -> tuple[dict[str, Any], dict[str, Any] | None, Any]:
-    requests = [call.request for call in calls]
-    first = requests[0]
-    return (
-        _join_named([request.obs for request in requests], first.obs),
-        first.masks and _join_named([request.masks or {} for request in requests], first.masks),
-        None if first.state is None else np.concatenate([request.state for request in requests]),
-    )
-
-
-def _join_named(parts: list[dict[str, Any]], names: Iterable[str]) -> dict[str, Any]:
-    return {name: np.concatenate([part[name] for part in parts]) for name in names}
-
-
-def _shares(calls: list[Call]) -> list[slice]:
-    shares, start = [], 0
-    for call in calls:
-        end = start + call.request.plan.agents
-        shares.append(slice(start, end))
-        start = end
-    return shares

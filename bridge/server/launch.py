@@ -76,7 +76,9 @@ def launched(
         if exit_with is not None:
             stack.enter_context(stopping_with(exit_with, server.stop))
         for name, source in sources.items() if watch else ():
-            stack.enter_context(repeating(Reloader(source, server.lanes[name], log).poll, "watch"))
+            stack.enter_context(
+                repeating(Reloader(source, server.schedulers[name], log).poll, "watch")
+            )
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_SWITCH_SECONDS)
         yield server

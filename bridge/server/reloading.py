@@ -13,7 +13,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
-from bridge.server.lanes import Lane
+from bridge.server.scheduler import Scheduler
 from bridge.spec import Box, Space, Spec, sidecar
 from bridge.wire.replies import error_text
 
@@ -58,13 +58,13 @@ class Source:
 
 
 class Reloader:
-    """Call `poll` a few times a second. The lane's policy changes only for one that is fit."""
+    """Call `poll` a few times a second. The scheduler's policy changes only for one that is fit."""
 
-    def __init__(self, source: Source, lane: Lane, log: Callable[[str], None]) -> None:
-        self._source, self._lane, self._log = source, lane, log
+    def __init__(self, source: Source, scheduler: Scheduler, log: Callable[[str], None]) -> None:
+        self._source, self._scheduler, self._log = source, scheduler, log
         self._seen = source.read_at
         self._due, self._pause = math.inf, _SETTLE_SECONDS
-        self._had_sidecar = _has_sidecar(lane.served.policy)
+        self._had_sidecar = _has_sidecar(scheduler.served.policy)
 
     def poll(self) -> None:
         stamp, now = self._source.stamp(), time.monotonic()
@@ -81,7 +81,7 @@ class Reloader:
                 self._due = now + self._pause
 
     def _reload(self) -> None:
-        lane, old = self._lane, self._lane.served.policy
+        scheduler, old = self._scheduler, self._scheduler.served.policy
         if self._had_sidecar and old.model.path.exists() and not _has_sidecar(old):
             beside = sidecar.sidecar_path(old.model.path)
             raise BridgeError(f"{beside} has gone. Put it back, or restart the server.")
@@ -92,17 +92,19 @@ class Reloader:
         if self._source.stamp() != self._source.read_at:
             self._seen = self._source.read_at  # written again as we read: wait for it to settle
             return
-        lane.reload_error, self._had_sidecar = None, _has_sidecar(new)
+        scheduler.reload_error, self._had_sidecar = None, _has_sidecar(new)
         if new.revision != old.revision:
-            lane.replace(new)
-            self._log(f"{lane.name}: reloaded, revision {old.revision} -> {new.revision}")
+            scheduler.replace(new)
+            self._log(f"{scheduler.name}: reloaded, revision {old.revision} -> {new.revision}")
 
     def _report(self, error: Exception) -> None:
-        lane = self._lane
+        scheduler = self._scheduler
         problem = error_text(error)
-        if problem != lane.reload_error:
-            lane.reload_error = problem
-            self._log(f"{lane.name}: kept revision {lane.served.policy.revision}. {problem}")
+        if problem != scheduler.reload_error:
+            scheduler.reload_error = problem
+            self._log(
+                f"{scheduler.name}: kept revision {scheduler.served.policy.revision}. {problem}"
+            )
 
 
 def _check_sidecar_is_fresh(old: LocalPolicy, new: LocalPolicy) -> None:

@@ -14,14 +14,13 @@ from bridge.server.access import Access, CurveGate
 from bridge.server.binding import bind
 from bridge.wire.addresses import Address
 from bridge.wire.binary import LARGE_BYTES, Message
-from bridge.wire.requests import refuse_unread
+from bridge.wire.requests import Route
 
-Route = tuple[bytes, ...]
-"""The frames that lead a reply back: the peer's id, then any envelope that came with it."""
-Received = tuple[Route, Message]
+Received = tuple[Route, Message, BridgeError | None]
+"""A message, with its refusal if it was not an envelope and one frame."""
 
 # Plain integers, since every use of pyzmq's enumerations runs Python code.
-DONTWAIT, _POLLIN, _SNDMORE = int(zmq.DONTWAIT), int(zmq.POLLIN), int(zmq.SNDMORE)
+_DONTWAIT, _POLLIN, _SNDMORE = int(zmq.DONTWAIT), int(zmq.POLLIN), int(zmq.SNDMORE)
 # `Socket.send` only adds draft features on top of this, at nearly twice the cost.
 _send_frame = zmq.backend.Socket.send
 
@@ -31,14 +30,7 @@ _UNREAD_REQUESTS = 32  # for each peer; past it TCP holds the rest back, and not
 _UNREAD_REPLIES = 1000
 _UNREAD_REPLY_BYTES = 64 * 2**20
 _BACKLOG = 1024
-
-
-class MisframedError(Exception):
-    """A message that is not an envelope and one frame."""
-
-    def __init__(self, route: Route, body: bytes, problem: str, code: str) -> None:
-        self.route = route
-        self.refusal = refuse_unread(body, BridgeError(problem, code))
+_MAX_BYTES_A_TURN = 16 * 2**20
 
 
 class Router:
@@ -60,6 +52,8 @@ class Router:
             (self._bell.fileno(), _POLLIN),
         ]
         self._requests: list[tuple[Any, int]] = [(self._socket, _POLLIN)]
+        self._last_route: Route = ()
+        self._turns_alone = 0
         self._unsent: dict[bytes, deque[tuple[zmq.MessageTracker, int]]] = {}
 
     def _configure(self) -> None:
@@ -74,8 +68,26 @@ class Router:
         self._socket.tcp_keepalive = 1
         self._socket.router_handover = 1
 
-    def receive(self, flags: int = 0) -> Received | None:
-        """The next message, or None after a short wait; with DONTWAIT, after none."""
+    def receive(self, most: int) -> list[Received]:
+        """The next message and those that wait behind it. After a short wait, it may be none."""
+        first = self._receive_one(0)
+        if first is None:
+            return []
+        taken, size = [first], len(first[1])
+        # Asking takes two system calls, which a client that is always alone is mostly spared.
+        self._turns_alone = self._turns_alone + 1 if first[0] == self._last_route else 0
+        self._last_route = first[0]
+        if most == 1 or self._turns_alone % 8 or not zmq.zmq_poll(self._requests, 0):
+            return taken
+        self._last_route = ()
+        for _ in range(most - 1):
+            if size >= _MAX_BYTES_A_TURN or (received := self._receive_one(_DONTWAIT)) is None:
+                break
+            taken.append(received)
+            size += len(received[1])
+        return taken
+
+    def _receive_one(self, flags: int) -> Received | None:
         receive = self._socket.recv
         try:
             peer = receive(flags)
@@ -85,11 +97,11 @@ class Router:
         if first.more and not len(first):
             body = receive(0, False)
             if not body.more:
-                return (peer, b""), body.bytes if len(body) <= LARGE_BYTES else body.buffer
-            return self._unusual(peer, [first, body])
-        return self._unusual(peer, [first])
+                return (peer, b""), body.bytes if len(body) <= LARGE_BYTES else body.buffer, None
+            return self._receive_rest(peer, [first, body])
+        return self._receive_rest(peer, [first])
 
-    def _unusual(self, peer: bytes, frames: list[zmq.Frame]) -> tuple[Route, bytes]:
+    def _receive_rest(self, peer: bytes, frames: list[zmq.Frame]) -> Received:
         """A longer envelope, as proxies and correlating REQ sockets make, or none at all."""
         count, last = len(frames), frames[-1]
         while last.more:
@@ -101,19 +113,15 @@ class Router:
         route = (peer, *(frame.bytes for frame in frames[:start]))
         if count > MAX_FRAMES:
             problem = f"message: expected at most {MAX_FRAMES} frames, got {count:,}. Send one."
-            raise MisframedError(route, frames[start].bytes, problem, "too_large")
+            return route, frames[start].bytes, BridgeError(problem, "too_large")
         if count - start > 1 or sum(map(len, route)) > LARGE_BYTES:
             problem = (
                 f"message: expected a short envelope and one frame, got {count} frames. "
                 "Send an empty frame, then the whole request in one."
             )
-            raise MisframedError(
-                route[:1] + (b"",) * bool(start), frames[start].bytes, problem, "bad_request"
-            )
-        return route, last.bytes
-
-    def has_waiting(self) -> bool:
-        return bool(zmq.zmq_poll(self._requests, 0))
+            route = route[:1] + (b"",) * bool(start)
+            return route, frames[start].bytes, BridgeError(problem, "bad_request")
+        return route, last.bytes, None
 
     def wait(self) -> bool:
         """Sleep until a message comes, `wake` is called or a moment passes. True for a message."""
@@ -139,14 +147,14 @@ class Router:
             _send_frame(router, frame, _SNDMORE)
         if is_large:
             frame_sent = zmq.Frame(reply, track=True, copy=False)
-            tracker = router.send(frame_sent, DONTWAIT, copy=False, track=True)
+            tracker = router.send(frame_sent, _DONTWAIT, copy=False, track=True)
             self._unsent.setdefault(route[0], deque()).append((tracker, len(reply)))
         else:
             _send_frame(router, reply)
         return True
 
     def _unsent_bytes(self, peer: bytes) -> int:
-        """libzmq bounds a peer's queue by count alone, which a crowd's replies make gigabytes."""
+        """libzmq limits a peer's queue by count alone, and large replies can fill gigabytes."""
         for other, queue in list(self._unsent.items()):
             while queue and queue[0][0].done:
                 queue.popleft()

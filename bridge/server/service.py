@@ -1,4 +1,4 @@
-"""The server's loop: take what is waiting, answer it, and never wait for more."""
+"""The server's loop. Every request is read, admitted, joined with others, run and answered."""
 
 from collections.abc import Mapping
 from time import perf_counter
@@ -7,23 +7,20 @@ from typing import Any
 from bridge._version import __version__
 from bridge.errors import BridgeError, brief, listing, suggestion
 from bridge.limits import MAX_FRAMES, MAX_JSON_DEPTH, MAX_JSON_VALUES, MAX_MESSAGE_BYTES
-from bridge.local_policy import LocalPolicy
+from bridge.policy import Policy
 from bridge.server.access import Access
-from bridge.server.batches import Call, Outcome, Recorder, as_refusal, refusal
-from bridge.server.lanes import Lane
-from bridge.server.router import DONTWAIT, MisframedError, Received, Route, Router
-from bridge.server.shortcuts import Shortcut, Shortcuts
+from bridge.server.batches import Outcome, Recorder, as_refusal, refusal
+from bridge.server.router import Router
+from bridge.server.scheduler import Scheduler
 from bridge.server.stats import ErrorLog
-from bridge.spec import sidecar
-from bridge.spec.description import describe
 from bridge.wire import DEFAULT_ADDRESS
 from bridge.wire.addresses import parse_address
+from bridge.wire.description import write_description
 from bridge.wire.replies import error_reply, plain_reply
-from bridge.wire.requests import Request, RequestError, RequestReader, refuse_unread
+from bridge.wire.requests import Request, RequestReader, identify
 
 MAX_BATCH = 256
-_MAX_BATCH_BYTES = 16 * 2**20
-# The longest that a run may keep the socket's thread. A lone policy has nobody to hold up.
+# The longest that a run may keep the socket's thread. A lone policy delays no other.
 _QUICK_SHARED_SECONDS = 0.0005
 _QUICK_ALONE_SECONDS = 0.01
 
@@ -41,7 +38,7 @@ class Server:
 
     def __init__(
         self,
-        policies: Mapping[str, LocalPolicy],
+        policies: Mapping[str, Policy],
         address: str = DEFAULT_ADDRESS,
         *,
         access: Access | None = None,
@@ -52,16 +49,13 @@ class Server:
         self._router = Router(parse_address(address), self._access)
         self.address = self._router.address
         quick = _QUICK_ALONE_SECONDS if len(policies) == 1 else _QUICK_SHARED_SECONDS
-        self.lanes = {
-            name: Lane(name, policy, quick=quick, record=(recorders or {}).get(name))
+        self.schedulers = {
+            name: Scheduler(name, policy, quick=quick, record=(recorders or {}).get(name))
             for name, policy in policies.items()
         }
-        self._lane_by_field: dict[str | None, Lane] = dict(self.lanes.items())
-        if len(self.lanes) == 1:
-            (self._lane_by_field[None],) = self.lanes.values()
-        self._working: set[Lane] = set()
+        self._only = next(iter(policies)) if len(policies) == 1 else ""
+        self._working: set[Scheduler] = set()
         self._reader = RequestReader()
-        self._shortcuts = Shortcuts()
         self._errors = ErrorLog()
         self._max_batch = max_batch
         self._started = perf_counter()
@@ -80,8 +74,8 @@ class Server:
         self._stopping = True
 
     def close(self) -> None:
-        for lane in self.lanes.values():
-            self._deliver(lane, lane.close())
+        for scheduler in self.schedulers.values():
+            self._deliver(scheduler, scheduler.close())
         self._router.close()
 
     def __enter__(self) -> "Server":
@@ -92,132 +86,82 @@ class Server:
 
     def _take_turn(self) -> None:
         """Wait for one message, and answer it together with those that are already behind it."""
-        try:
-            first = self._router.receive()
-        except MisframedError as misframed:
-            self._refuse(misframed.route, misframed.refusal)
-            return
-        if first is None:
-            return
-        now = perf_counter()
-        if self._max_batch > 1 and self._router.has_waiting():
-            self._answer_generally(self._take_shortcuts(self._drain(first), now), now)
-            return
-        route, message = first
-        shortcut = self._shortcuts.find(message)
-        if shortcut is not None and (replies := shortcut.answer([message])):
-            self._router.send(route, replies[0])
-            shortcut.lane.traffic.add(1, shortcut.agents, now, shortcut.actions)
-        else:
-            self._answer_generally([first], now)
-
-    def _drain(self, first: Received) -> list[Received]:
-        taken, size, receive = [first], len(first[1]), self._router.receive
-        try:
-            for _ in range(self._max_batch - 1):
-                if size >= _MAX_BATCH_BYTES or (received := receive(DONTWAIT)) is None:
-                    break
-                taken.append(received)
-                size += len(received[1])
-        except MisframedError as misframed:
-            self._refuse(misframed.route, misframed.refusal)
-        return taken
-
-    def _take_shortcuts(self, taken: list[Received], now: float) -> list[Received]:
-        """Answer the requests that share a known header, and return the rest."""
-        groups: dict[Shortcut | None, list[Received]] = {}
-        for received in taken:
-            groups.setdefault(self._shortcuts.find(received[1]), []).append(received)
-        rest, send = [], self._router.send
-        for shortcut, group in groups.items():
-            # One that is alone with its header may still find company of another size.
-            replies = len(group) > 1 and shortcut and shortcut.answer([m for _, m in group])
-            if shortcut and replies:
-                for (route, _), reply in zip(group, replies, strict=True):
-                    send(route, reply)
-                agents = shortcut.agents * len(group)
-                shortcut.lane.traffic.add(len(group), agents, now, shortcut.actions)
-            else:
-                rest += group
-        return rest
-
-    def _answer_generally(self, taken: list[Received], now: float) -> None:
-        steps: dict[Lane, list[Call]] = {}
-        for route, message in taken:
+        taken = self._router.receive(self._max_batch)
+        now, read = perf_counter(), self._reader.read
+        steps: dict[Scheduler, list[Request]] = {}
+        for route, message, misframed in taken:
             try:
-                request = self._reader.read(message)
-                if (lane := self._admit(route, request)) is not None:
-                    steps.setdefault(lane, []).append(Call(route, request, len(message), now))
-            except RequestError as error:
-                self._refuse(route, error)
+                if misframed:
+                    raise misframed
+                request = read(message, route, now)
+                if scheduler := request.plan.destination or self._admit(request):
+                    steps.setdefault(scheduler, []).append(request)
             except Exception as failure:  # whatever one request does, the server stays up
-                self._refuse(route, refuse_unread(message, as_refusal(failure)))
-        for lane, calls in steps.items():
-            self._deliver(lane, lane.take(calls))
-            if lane.waiting:
-                self._working.add(lane)
+                error, (request_id, is_binary) = as_refusal(failure), identify(message)
+                self._router.send(route, error_reply(request_id, error, is_binary=is_binary))
+                self._errors.add(None, error)
+        for scheduler, requests in steps.items():
+            self._deliver(scheduler, scheduler.take(requests))
+            if scheduler.waiting:
+                self._working.add(scheduler)
 
-    def _admit(self, route: Route, request: Request) -> Lane | None:
-        """The lane that is to run a step. Other operations are answered here."""
-        plan, header = request.plan, request.plan.header
-        try:
-            self._access.check_token(header.token)
-            if header.op == "step":
-                lane = self._lane(header.policy)
-                if plan.agents > lane.served.max_agents:
-                    raise _too_many_agents(lane, plan.agents)
-                return lane
+    def _admit(self, request: Request) -> Scheduler | None:
+        """The scheduler that is to run a step. Other operations are answered here."""
+        plan = request.plan
+        header = plan.header
+        self._access.check_token(header.token)
+        if header.op != "step":
             fields = self._stats() if header.op == "stats" else self._describe(header.policy)
-        except BridgeError as error:
-            is_binary = plan.layout is not None
-            raise RequestError(error, request.id, is_binary=is_binary) from None
-        reply = plain_reply(request.id, {"ok": True, **fields}, is_binary=plan.layout is not None)
-        self._router.send(route, reply)
-        return None
+            reply = plain_reply(request.id, {"ok": True, **fields}, is_binary=bool(plan.layout))
+            self._router.send(request.route, reply)
+            return None
+        scheduler = self._scheduler(header.policy)
+        if plan.agents > (most := scheduler.served.max_agents):
+            raise BridgeError(
+                f"obs: expected at most {most:,} agents in a request to policy "
+                f"{scheduler.name!r}, got {plan.agents:,}. Split them among several requests.",
+                "too_large",
+            )
+        plan.destination = scheduler
+        return scheduler
 
-    def _lane(self, name: str | None) -> Lane:
-        lane = self._lane_by_field.get(name)
-        if lane is None:
+    def _scheduler(self, name: str | None) -> Scheduler:
+        scheduler = self.schedulers.get(self._only if name is None else name)
+        if scheduler is None:
+            known = self.schedulers
             found = "none. Name one." if name is None else f"{brief(name)}."
             raise BridgeError(
-                f"policy: expected one of {listing(self.lanes, len(self.lanes))}, got {found}"
-                f"{'' if name is None else suggestion(name, self.lanes)}",
+                f"policy: expected one of {listing(known, len(known))}, got {found}"
+                f"{'' if name is None else suggestion(name, known)}",
                 "unknown_policy",
             )
-        return lane
+        return scheduler
 
     def _advance_workers(self) -> None:
-        for lane in list(self._working):
-            self._deliver(lane, lane.advance(self._router.wake))
-            if not lane.is_working:
-                self._working.remove(lane)
+        for scheduler in list(self._working):
+            self._deliver(scheduler, scheduler.advance(self._router.wake))
+            if scheduler.job is None:
+                self._working.remove(scheduler)
 
-    def _deliver(self, lane: Lane, outcomes: list[Outcome]) -> None:
-        send, traffic = self._router.send, lane.traffic
+    def _deliver(self, scheduler: Scheduler, outcomes: list[Outcome]) -> None:
+        send, traffic = self._router.send, scheduler.traffic
         for outcome in outcomes:
-            for call, reply in zip(outcome.calls, outcome.replies, strict=True):
-                if not send(call.route, reply):
-                    self._deliver(lane, [refusal(call, _too_much_unread())])
-            if isinstance(outcome.result, BridgeError):
+            requests, result = outcome.requests, outcome.result
+            for request, reply in zip(requests, outcome.replies):  # noqa: B905 - strict is slow
+                if not send(request.route, reply):
+                    self._deliver(scheduler, [refusal(request, _too_much_unread())])
+            if isinstance(result, BridgeError):
                 traffic.errors += 1
-                self._errors.add(lane.name, outcome.result)
+                self._errors.add(scheduler.name, result)
             else:
-                calls = outcome.calls
-                agents = sum(call.request.plan.agents for call in calls)
-                traffic.add(len(calls), agents, calls[0].received, outcome.result.actions)
-                self._shortcuts.learn(lane, calls[-1].request)
-
-    def _refuse(self, route: Route, error: RequestError) -> None:
-        self._router.send(route, error_reply(error.request_id, error, is_binary=error.is_binary))
-        self._errors.add(None, error)
+                traffic.add(len(requests), requests[0].received, result.actions)
 
     def _describe(self, name: str | None) -> dict[str, Any]:
-        lane = self._lane(name)
-        served = lane.served
+        scheduler = self._scheduler(name)
+        served = scheduler.served
         return {
-            "policy": describe(served.policy.spec, lane.name, served.policy.revision),
-            "spec": sidecar.to_document(served.policy.spec),
-            "policies": list(self.lanes),
+            **write_description(served.policy.spec, scheduler.name, served.policy.revision),
+            "policies": list(self.schedulers),
             "limits": {
                 "message_bytes": MAX_MESSAGE_BYTES,
                 "agents": served.max_agents,
@@ -230,14 +174,14 @@ class Server:
     def _stats(self) -> dict[str, Any]:
         policies = [
             {
-                "name": lane.name,
-                "revision": lane.served.policy.revision,
-                **lane.traffic.report(),
-                "waiting": len(lane.waiting),
-                "reloads": lane.reloads,
-                "reload_error": lane.reload_error,
+                "name": scheduler.name,
+                "revision": scheduler.served.policy.revision,
+                **scheduler.traffic.report(),
+                "waiting": len(scheduler.waiting),
+                "reloads": scheduler.reloads,
+                "reload_error": scheduler.reload_error,
             }
-            for lane in self.lanes.values()
+            for scheduler in self.schedulers.values()
         ]
         uptime = round(perf_counter() - self._started, 3)
         return {
@@ -253,12 +197,4 @@ def _too_much_unread() -> BridgeError:
         "The reply was dropped, because this client has left too many large ones unread. "
         "Read each reply before sending much more, and try again.",
         "busy",
-    )
-
-
-def _too_many_agents(lane: Lane, agents: int) -> BridgeError:
-    return BridgeError(
-        f"obs: expected at most {lane.served.max_agents:,} agents in a request to policy "
-        f"{lane.name!r}, got {agents:,}. Split them among several requests.",
-        "too_large",
     )

@@ -23,10 +23,10 @@ class Traffic:
         self._seconds: deque[float] = deque(maxlen=_TIMINGS_KEPT)
         self._last_actions: dict[str, Array] = {}
 
-    def add(self, requests: int, agents: int, received: float, actions: dict[str, Array]) -> None:
+    def add(self, requests: int, received: float, actions: dict[str, Array]) -> None:
         """Count one run, just replied to, whose first request was `received` at that time."""
         self.requests += requests
-        self.agents += agents
+        self.agents += len(next(iter(actions.values())))
         self.runs += 1
         self._seconds.append(time.perf_counter() - received)
         self._last_actions = actions
@@ -45,7 +45,6 @@ class Traffic:
             "last_actions": {
                 name: to_plain(rows[0].ravel()[:_NUMBERS_SHOWN] if rows.ndim > 1 else rows[0, ...])
                 for name, rows in self._last_actions.items()
-                if len(rows)
             },
         }
 

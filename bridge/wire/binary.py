@@ -2,7 +2,8 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -17,8 +18,9 @@ from bridge.wire.json_text import parse_object
 MAGIC = b"PBB"
 NO_SEED = -1
 PREFIX = struct.Struct("<3sBIQq")  # magic, version, header length, id, seed
+ID_BYTES = slice(8, 16)
 
-# From this size on, copying shows: such data is passed as a view of where it already lies.
+# From this size on a copy takes noticeable time, so the data is passed as a view.
 LARGE_BYTES = 2**16
 Message = bytes | memoryview
 
@@ -34,56 +36,48 @@ _DTYPES: dict[str, np.dtype[Any]] = {
 _T = TypeVar("_T")
 
 
-class Tensor(NamedTuple):
+class TensorEntry(NamedTuple):
+    """One member of a header's `tensors`."""
+
     name: str
     dtype: np.dtype[Any]
     shape: Shape
 
 
-class Layout:
+class MessageLayout:
     """One header, and where it puts each tensor. Made once, then used on every tick.
 
     Attributes:
         size: The length in bytes of a whole message with this header.
+        views: Each tensor's shape, type and first byte.
     """
 
-    def __init__(self, header: bytes, tensors: Iterable[Tensor]) -> None:
+    def __init__(self, header: bytes, tensors: Iterable[TensorEntry]) -> None:
         self.header = header
         self.tensors = tuple(tensors)
+        self.names = [tensor.name for tensor in self.tensors]
         self.size = PREFIX.size + len(header)
-        self._views: list[tuple[Shape, np.dtype[Any], int]] = []
+        self.views: list[tuple[Shape, np.dtype[Any], int]] = []
         self._paddings: list[bytes] = []
         for _, dtype, shape in self.tensors:
             length = math.prod(shape) * dtype.itemsize
-            self._views.append((shape, dtype, self.size))
+            self.views.append((shape, dtype, self.size))
             self._paddings.append(bytes(-length % _ALIGNMENT))
             self.size += length + -length % _ALIGNMENT
 
-    @property
-    def offsets(self) -> list[int]:
-        return [start for _, _, start in self._views]
-
     @classmethod
-    def of(cls, fields: Mapping[str, Any], arrays: Mapping[str, Array]) -> "Layout":
+    def of(cls, fields: Mapping[str, Any], arrays: Mapping[str, Array]) -> "MessageLayout":
         """The layout of a message that holds `fields` and arrays like these."""
-        tensors = [Tensor(name, array.dtype, array.shape) for name, array in arrays.items()]
+        tensors = [TensorEntry(name, array.dtype, array.shape) for name, array in arrays.items()]
         entries = [{"name": t.name, "dtype": t.dtype.name, "shape": t.shape} for t in tensors]
         header = msgspec.json.encode({**fields, "tensors": entries})
         return cls(header + b" " * (-len(header) % _ALIGNMENT), tensors)
-
-    def places(self) -> dict[str, tuple[tuple[str, int], ...]]:
-        """By group, such as `obs/` or `state`: each tensor's own name and its place in order."""
-        groups: dict[str, list[tuple[str, int]]] = {}
-        for place, tensor in enumerate(self.tensors):
-            group, slash, name = tensor.name.partition("/")
-            groups.setdefault(group + slash, []).append((name, place))
-        return {group: tuple(members) for group, members in groups.items()}
 
     def parts(self, message_id: int, seed: int, arrays: Iterable[Array]) -> list[Message]:
         """A message in pieces. The arrays have this layout's types and shapes, in its order."""
         prefix = PREFIX.pack(MAGIC, VERSION, len(self.header), message_id, seed)
         parts: list[Message] = [prefix, self.header]
-        for array, padding in zip(arrays, self._paddings, strict=True):
+        for array, padding in zip(arrays, self._paddings):  # noqa: B905 - strict is slow
             if array.nbytes < LARGE_BYTES:
                 parts += array.tobytes(), padding
             else:
@@ -93,16 +87,47 @@ class Layout:
     def pack(self, message_id: int, seed: int, arrays: Iterable[Array] = ()) -> bytes:
         return b"".join(self.parts(message_id, seed, arrays))
 
+    def pack_many(self, ids: Sequence[int], arrays: Sequence[Array]) -> list[Any]:
+        """A reply for each id. The arrays hold the rows of one reply after another."""
+        if len(ids) == 1:
+            return [b"".join(self.parts(ids[0], 0, arrays))]
+        block = self._blank * len(ids)
+        table = np.frombuffer(block, self._record)
+        table["id"] = ids
+        for name, array in zip(self.names, arrays, strict=True):
+            column = table[name]
+            column[...] = array.reshape(column.shape)
+        size = self.size
+        return [block[start : start + size] for start in range(0, len(block), size)]
+
     def unpack(self, message: Message | bytearray) -> list[Array]:
-        """The tensors of a message with this header, as views of it."""
-        if len(message) != self.size:
-            raise BridgeError(
-                f"tensors: the header calls for a message of {self.size:,} bytes, got "
-                f"{len(message):,}. Check each dtype and shape, and pad each tensor to a "
-                f"multiple of {_ALIGNMENT} bytes.",
-                "bad_request",
-            )
-        return [np.ndarray(shape, dtype, message, start) for shape, dtype, start in self._views]
+        """The tensors of a message of this header and size, as views of it."""
+        return [np.ndarray(shape, dtype, message, start) for shape, dtype, start in self.views]
+
+    def unpack_many(self, messages: Sequence[Message]) -> list[Array]:
+        """The tensors of several such messages, joined row by row."""
+        table = np.frombuffer(b"".join(messages), self._record)
+        return [table[name].copy().reshape(-1, *shape[1:]) for name, _, shape in self.tensors]
+
+    @cached_property
+    def _blank(self) -> bytearray:
+        return bytearray(self.pack(0, 0, (np.zeros(t.shape, t.dtype) for t in self.tensors)))
+
+    @cached_property
+    def _record(self) -> np.dtype[Any]:
+        """A whole message as one row of a structured array."""
+        fields: Any = {"id": (np.uint64, ID_BYTES.start)}
+        for name, (shape, dtype, start) in zip(self.names, self.views, strict=True):
+            fields[name] = (dtype, shape), start
+        formats, offsets = map(list, zip(*fields.values(), strict=True))
+        return np.dtype(
+            {"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": self.size}
+        )
+
+
+def places_in(names: Iterable[str], group: str) -> list[tuple[str, int]]:
+    """For each name that begins with `group`, such as `obs/`: the rest of it, and its index."""
+    return [(name[len(group) :], i) for i, name in enumerate(names) if name.startswith(group)]
 
 
 class HeaderCache(dict[bytes, _T]):
@@ -137,22 +162,22 @@ def header_of(message: Message, length: int) -> bytes:
     return bytes(message[PREFIX.size : PREFIX.size + length])
 
 
-def parse_header(header: bytes) -> tuple[dict[str, Any], Layout]:
+def parse_header(header: bytes) -> tuple[dict[str, Any], MessageLayout]:
     """A peer's header: its fields, and the layout that its `tensors` describe."""
     fields = parse_object(header, "header")
     entries = [] if fields.get("tensors") is None else fields["tensors"]
     if not isinstance(entries, list):
         raise wrong_field("tensors", "a list", entries)
-    tensors: dict[str, Tensor] = {}
+    tensors: dict[str, TensorEntry] = {}
     for tensor in map(_parse_tensor, entries):
         if tensors.setdefault(tensor.name, tensor) is not tensor:
             raise BridgeError(
                 f"tensors: {brief(tensor.name)} appears twice. Keep one.", "bad_request"
             )
-    return fields, Layout(header, tensors.values())
+    return fields, MessageLayout(header, tensors.values())
 
 
-def _parse_tensor(entry: object) -> Tensor:
+def _parse_tensor(entry: object) -> TensorEntry:
     if not isinstance(entry, dict) or not isinstance(entry.get("name"), str):
         raise wrong_field("tensors", "objects with a name, a dtype and a shape", entry)
     where = f"tensor {brief(entry['name'])}"
@@ -170,4 +195,4 @@ def _parse_tensor(entry: object) -> Tensor:
             f"{brief(list(shape))}. Send fewer agents at a time.",
             "too_large",
         )
-    return Tensor(entry["name"], dtype, shape)
+    return TensorEntry(entry["name"], dtype, shape)

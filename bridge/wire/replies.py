@@ -1,5 +1,6 @@
 """Writing a reply in the encoding of its request."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -7,9 +8,9 @@ import msgspec
 from bridge.arrays import Array, to_plain
 from bridge.errors import BridgeError
 from bridge.policy import Step
-from bridge.wire.binary import Layout
+from bridge.wire.binary import MessageLayout
 from bridge.wire.fields import VERSION
-from bridge.wire.requests import Request
+from bridge.wire.requests import Request, RequestPlan, by_plan
 
 _MAX_ERROR_LENGTH = 4096
 
@@ -17,7 +18,7 @@ _MAX_ERROR_LENGTH = 4096
 def plain_reply(request_id: int, fields: dict[str, Any], *, is_binary: bool) -> bytes:
     """A reply without tensors."""
     if is_binary:
-        return Layout.of(fields, {}).pack(request_id, 0)
+        return MessageLayout.of(fields, {}).pack(request_id, 0)
     return msgspec.json.encode({"version": VERSION, "id": request_id, **fields})
 
 
@@ -31,36 +32,39 @@ def error_text(error: Exception) -> str:
     return str(error)[:_MAX_ERROR_LENGTH].encode(errors="backslashreplace").decode()
 
 
-def step_arrays(step: Step) -> list[Array]:
-    """The arrays of `step`, in the order of a reply."""
+def step_replies(requests: Sequence[Request], step: Step) -> list[bytes]:
+    """A reply for each request. `step` holds the rows of one request after another."""
     arrays = list(step.actions.values())
     if step.state is not None:
         arrays.append(step.state)
     if step.extras:
         arrays += step.extras.values()
-    return arrays
+    if len(requests) == 1:
+        return _replies(requests[0].plan, [requests[0].id], step, arrays)
+    replies, end = [], 0
+    for plan, alike in by_plan(requests):
+        start, end = end, end + plan.agents * len(alike)
+        ids = [request.id for request in alike]
+        replies += _replies(plan, ids, step, [array[start:end] for array in arrays])
+    return replies
 
 
-def step_reply(request: Request, step: Step, arrays: list[Array]) -> bytes:
-    """The answer to `request`; `arrays` are its own rows of `step_arrays(step)`."""
-    plan = request.plan
+def _replies(plan: RequestPlan, ids: list[int], step: Step, arrays: list[Array]) -> list[bytes]:
     if plan.layout is None:
-        return _json_step_reply(request, step, arrays)
+        return [_json_reply(ids[0], step, arrays)]
     reply = plan.reply
     # The shape of an extra may depend on the numbers, so its layout is never reused.
     if reply is None or reply[0] != step.revision or step.extras:
-        reply = plan.reply = step.revision, _reply_layout(step, arrays)
-    return reply[1].pack(request.id, 0, arrays)
+        names = [f"action/{name}" for name in step.actions]
+        names += [] if step.state is None else ["state"]
+        names += [f"extra/{name}" for name in step.extras]
+        share = {name: rows[: plan.agents] for name, rows in zip(names, arrays, strict=True)}
+        layout = MessageLayout.of({"ok": True, "revision": step.revision}, share)
+        reply = plan.reply = step.revision, layout
+    return reply[1].pack_many(ids, arrays)
 
 
-def _reply_layout(step: Step, arrays: list[Array]) -> Layout:
-    names = [f"action/{name}" for name in step.actions]
-    names += [] if step.state is None else ["state"]
-    names += [f"extra/{name}" for name in step.extras]
-    return Layout.of({"ok": True, "revision": step.revision}, dict(zip(names, arrays, strict=True)))
-
-
-def _json_step_reply(request: Request, step: Step, arrays: list[Array]) -> bytes:
+def _json_reply(request_id: int, step: Step, arrays: list[Array]) -> bytes:
     remaining = iter(arrays)
     fields = {
         "ok": True,
@@ -71,4 +75,4 @@ def _json_step_reply(request: Request, step: Step, arrays: list[Array]) -> bytes
     }
     if step.extras:
         fields["extras"] = {name: to_plain(next(remaining)) for name in step.extras}
-    return plain_reply(request.id, fields, is_binary=False)
+    return plain_reply(request_id, fields, is_binary=False)

@@ -1,7 +1,9 @@
 """Reading a request in either encoding. What its arrays hold is for the policy to check."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -11,70 +13,59 @@ from bridge.arrays import Array, Shape
 from bridge.errors import BridgeError, brief
 from bridge.limits import MAX_MESSAGE_BYTES, SEED_LIMIT
 from bridge.wire import binary
-from bridge.wire.binary import MAGIC, NO_SEED, PREFIX, HeaderCache, Layout, Message
-from bridge.wire.fields import (
-    VERSION,
-    Header,
-    check_version,
-    read_header,
-    whole_number,
-    wrong_field,
-)
+from bridge.wire.binary import ID_BYTES, MAGIC, NO_SEED, PREFIX, HeaderCache, Message, MessageLayout
+from bridge.wire.fields import VERSION, check_version, read_header, whole_number, wrong_field
 from bridge.wire.json_text import parse_object
 
-_Signature = list[tuple[str, str, Shape]]  # the name, type and shape of each array
+Route = tuple[bytes, ...]
+"""The frames that lead a reply back: the peer's id, then any envelope that came with it."""
 
 
-class Plan(msgspec.Struct):
-    """All that is known of a request without its numbers. Binary requests share theirs.
+class RequestPlan:
+    """All that is known of a request without its numbers. Equal binary headers share one.
+
+    Args:
+        arrays: The type code and shape of each array, by its name in the binary encoding.
 
     Attributes:
         agents: The most rows that any of its arrays has.
         kind: Equal for requests whose arrays may be joined row by row; None if they may not.
         layout: Where the tensors lie in a binary request; None for JSON.
-        observations: The name of each observation, and its place among the tensors.
+        destination: What the server chose for it on admitting it, so that it does so once.
         reply: The revision and the layout of the last reply, kept for the next.
     """
 
-    header: Header
-    agents: int = 0
-    kind: str | None = None
-    layout: Layout | None = None
-    observations: tuple[tuple[str, int], ...] = ()
-    masks: tuple[tuple[str, int], ...] = ()
-    state: int | None = None
-    booleans: tuple[int, ...] = ()
-    reply: tuple[str, Layout] | None = None
-
-    def inputs(
-        self, tensors: list[Array]
-    ) -> tuple[dict[str, Array], Array | None, dict[str, Array] | None]:
-        """The observations, the state and the masks among a binary request's tensors."""
-        for place in self.booleans:  # any byte but 0 is true, and a runtime expects exactly 1
-            tensors[place] = tensors[place].view(np.uint8).astype(bool)
-        return (
-            {name: tensors[place] for name, place in self.observations},
-            None if self.state is None else tensors[self.state],
-            {name: tensors[place] for name, place in self.masks} if self.masks else None,
-        )
+    def __init__(
+        self,
+        fields: dict[str, Any],
+        arrays: Mapping[str, tuple[str, Shape]],
+        layout: MessageLayout | None = None,
+    ) -> None:
+        self.header, self.layout, self.names = read_header(fields), layout, list(arrays)
+        rows = {shape[0] if shape else 0 for _, shape in arrays.values()}
+        self.agents = max(rows, default=0)
+        self.kind: str | None = None
+        if len(rows) == 1 and self.agents and all(code for code, _ in arrays.values()):
+            per_agent = sorted((name, code, shape[1:]) for name, (code, shape) in arrays.items())
+            self.kind = repr((self.header.revision, self.header.extras, per_agent))
+        self.observations = binary.places_in(arrays, "obs/")
+        self.masks = binary.places_in(arrays, "mask/")
+        self.state = self.names.index("state") if "state" in arrays else None
+        self.booleans = [place for place, (code, _) in enumerate(arrays.values()) if code == "?"]
+        self.destination: Any = None
+        self.reply: tuple[str, MessageLayout] | None = None
 
 
-class Request(msgspec.Struct):
+class Request(msgspec.Struct, gc=False):
+    """`body` is a binary request's message, or the arrays of a JSON one in its plan's order."""
+
     id: int
-    plan: Plan
-    obs: dict[str, Any]
-    masks: dict[str, Any] | None
-    state: Any
     seed: int | None
-
-
-class RequestError(BridgeError):
-    """A refusal that knows what its reply must repeat: the id and the encoding."""
-
-    def __init__(self, cause: BridgeError, request_id: int, *, is_binary: bool) -> None:
-        super().__init__(str(cause), cause.code)
-        self.request_id = request_id
-        self.is_binary = is_binary
+    plan: RequestPlan
+    body: Any
+    size: int
+    route: Route
+    received: float
 
 
 class RequestReader:
@@ -83,114 +74,106 @@ class RequestReader:
     def __init__(self) -> None:
         self._plans = HeaderCache(_binary_plan)
 
-    def read(self, message: Message) -> Request:
-        """The request in `message`, whose arrays may be views of it.
-
-        Raises:
-            RequestError: For any message that is no request.
-        """
+    def read(self, message: Message, route: Route = (), received: float = 0.0) -> Request:
+        size = len(message)
+        if size > MAX_MESSAGE_BYTES:
+            raise BridgeError(
+                f"message: expected at most {MAX_MESSAGE_BYTES:,} bytes, got {size:,}. "
+                "Send fewer agents at a time.",
+                "too_large",
+            )
         if message[:3] != MAGIC:
-            return _read_json(message)
-        try:
-            return self._read_binary(message)
-        except BridgeError as error:
-            raise refuse_unread(message, error) from None
-
-    def _read_binary(self, message: Message) -> Request:
-        if len(message) < PREFIX.size:
+            return Request(*_read_json(message), size, route, received)
+        if size < PREFIX.size:
             raise wrong_field("message", f"at least {PREFIX.size} bytes", message)
         _, version, header_length, request_id, seed = PREFIX.unpack_from(message)
-        if version != VERSION or request_id >= SEED_LIMIT or len(message) > MAX_MESSAGE_BYTES:
+        if version != VERSION or request_id >= SEED_LIMIT:
             check_version(version)
             whole_number(request_id, "id")
-            _check_length(message)
-        plan = self._plans[binary.header_of(message, header_length)]
-        assert plan.layout is not None
-        obs, state, masks = plan.inputs(plan.layout.unpack(message))
-        checked_seed = None if seed == NO_SEED else whole_number(seed, "seed", "bad_seed")
-        return Request(request_id, plan, obs, masks, state, checked_seed)
+        plan, expected = self._plans[binary.header_of(message, header_length)]
+        if size != expected:
+            raise BridgeError(
+                f"tensors: the header calls for a message of {expected:,} bytes, got {size:,}. "
+                "Check each dtype and shape, and pad each tensor to a multiple of 8 bytes.",
+                "bad_request",
+            )
+        seed = None if seed == NO_SEED else whole_number(seed, "seed", "bad_seed")
+        return Request(request_id, seed, plan, message, size, route, received)
 
 
-def refuse_unread(message: Message, error: BridgeError) -> RequestError:
-    """`error`, with the id of `message` if it has one that can be found."""
+def identify(message: Message) -> tuple[int, bool]:
+    """What the refusal of any message must repeat: its id, or 0, and whether it is binary."""
     request_id, is_binary = 0, message[:3] == MAGIC
-    with contextlib.suppress(BridgeError):
-        if not is_binary:
+    with contextlib.suppress(BridgeError, MemoryError):
+        if is_binary and len(message) >= ID_BYTES.stop:
+            request_id = whole_number(int.from_bytes(message[ID_BYTES], "little"), "id")
+        elif not is_binary and len(message) <= MAX_MESSAGE_BYTES:
             request_id = whole_number(parse_object(bytes(message), "request").get("id"), "id")
-        elif len(message) >= 16:
-            request_id = whole_number(int.from_bytes(message[8:16], "little"), "id")
-    return RequestError(error, request_id, is_binary=is_binary)
+    return request_id, is_binary
 
 
-def _check_length(message: Message) -> None:
-    if len(message) > MAX_MESSAGE_BYTES:
-        raise BridgeError(
-            f"message: expected at most {MAX_MESSAGE_BYTES:,} bytes, got {len(message):,}. "
-            "Send fewer agents at a time.",
-            "too_large",
-        )
+def by_plan(requests: Sequence[Request]) -> Iterator[tuple[RequestPlan, list[Request]]]:
+    """Neighbours with one header, which are decoded and answered as one table."""
+    return ((plan, list(alike)) for plan, alike in groupby(requests, attrgetter("plan")))
 
 
-def _binary_plan(header: bytes) -> Plan:
+def joined_inputs(requests: Sequence[Request]) -> tuple[dict[str, Any], Any, dict[str, Any] | None]:
+    """The observations, state and masks of requests of one kind, joined row by row."""
+    first = requests[0]
+    plan = first.plan
+    if len(requests) == 1:
+        arrays = first.body if plan.layout is None else plan.layout.unpack(first.body)
+    else:
+        parts = [_named_arrays(*group) for group in by_plan(requests)]
+        arrays = [_concatenate([part[name] for part in parts]) for name in plan.names]
+    for place in plan.booleans:  # any byte but 0 is true, and a runtime expects exactly 1
+        arrays[place] = arrays[place].view(np.uint8).astype(bool)
+    obs = {}
+    for name, place in plan.observations:  # a comprehension costs a call before Python 3.12
+        obs[name] = arrays[place]
+    masks = {name: arrays[place] for name, place in plan.masks} if plan.masks else None
+    return obs, None if plan.state is None else arrays[plan.state], masks
+
+
+def _named_arrays(plan: RequestPlan, alike: list[Request]) -> dict[str, Array]:
+    bodies = [request.body for request in alike]
+    arrays = plan.layout.unpack_many(bodies) if plan.layout else bodies[0]
+    return dict(zip(plan.names, arrays, strict=True))
+
+
+def _concatenate(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _binary_plan(header: bytes) -> tuple[RequestPlan, int]:
     fields, layout = binary.parse_header(header)
-    places = layout.places()
-    for group in places.keys() - {"obs/", "mask/", "state"}:
+    for name in layout.names:
         # Skipping a misspelt mask or state would change the answer in silence.
-        name = group + places[group][0][0]
-        raise wrong_field("tensors", "the names obs/<name>, mask/<name> or state", name)
-    plan = _plan(read_header(fields), [(t.name, t.dtype.char, t.shape) for t in layout.tensors])
-    plan.layout = layout
-    plan.observations, plan.masks = places.get("obs/", ()), places.get("mask/", ())
-    plan.state = places["state"][0][1] if "state" in places else None
-    plan.booleans = tuple(i for i, t in enumerate(layout.tensors) if t.dtype.kind == "b")
-    return plan
+        if name != "state" and not name.startswith(("obs/", "mask/")):
+            raise wrong_field("tensors", "the names obs/<name>, mask/<name> or state", name)
+    arrays = {name: (dtype.char, shape) for name, dtype, shape in layout.tensors}
+    return RequestPlan(fields, arrays, layout), layout.size
 
 
-def _plan(header: Header, signature: _Signature) -> Plan:
-    rows = {shape[0] if shape else 0 for _, _, shape in signature}
-    is_even = len(rows) == 1 and 0 not in rows and all(dtype for _, dtype, _ in signature)
-    per_agent = sorted((name, dtype, shape[1:]) for name, dtype, shape in signature)
-    kind = repr((header.revision, header.extras, per_agent)) if is_even else None
-    return Plan(header, max(rows, default=0), kind)
-
-
-def _read_json(message: Message) -> Request:
-    request_id = 0
-    try:
-        _check_length(message)
-        fields = parse_object(bytes(message), "request")
-        if fields.get("id") is not None:
-            request_id = whole_number(fields["id"], "id")
-        check_version(fields.get("version"))
-        return _json_request(request_id, fields)
-    except BridgeError as error:
-        raise RequestError(error, request_id, is_binary=False) from None
-
-
-def _json_request(request_id: int, fields: dict[str, Any]) -> Request:
-    header = read_header(fields)
-    if header.op != "step":
-        return Request(request_id, Plan(header), {}, None, None, None)
-    obs = _named_arrays(fields, "obs", "observation", "bad_observation")
-    masks = _named_arrays(fields, "masks", "mask", "bad_mask")
-    state, seed = fields.get("state"), fields.get("seed")
-    signature = _signature("obs/", obs) + _signature("mask/", masks)
-    if state is not None:
-        state = _to_array(state, "state", "bad_state")
-        signature += _signature("", {"state": state})
-    seed = None if seed is None else whole_number(seed, "seed", "bad_seed")
-    return Request(request_id, _plan(header, signature), obs, masks or None, state, seed)
-
-
-def _named_arrays(fields: dict[str, Any], field: str, what: str, code: str) -> dict[str, Any]:
-    members = {} if fields.get(field) is None else fields[field]
-    if not isinstance(members, dict):
-        raise wrong_field(field, f"an object with each {what} by name", members)
-    return {
-        name: _to_array(value, f"{what} {brief(name)}", code)
-        for name, value in members.items()
-        if value is not None
-    }
+def _read_json(message: Message) -> tuple[int, int | None, RequestPlan, list[Any]]:
+    fields = parse_object(bytes(message), "request")
+    request_id = 0 if fields.get("id") is None else whole_number(fields["id"], "id")
+    check_version(fields.get("version"))
+    if read_header(fields).op != "step":
+        return request_id, None, RequestPlan(fields, {}), []
+    arrays = {}
+    for field, group, what in (("obs", "obs", "observation"), ("masks", "mask", "mask")):
+        members = {} if fields.get(field) is None else fields[field]
+        if not isinstance(members, dict):
+            raise wrong_field(field, f"an object with each {what} by name", members)
+        for name, value in members.items():
+            if value is not None:
+                arrays[f"{group}/{name}"] = _to_array(value, f"{what} {brief(name)}", f"bad_{what}")
+    if fields.get("state") is not None:
+        arrays["state"] = _to_array(fields["state"], "state", "bad_state")
+    seed = None if fields.get("seed") is None else whole_number(fields["seed"], "seed", "bad_seed")
+    plan = RequestPlan(fields, {name: _form_of(value) for name, value in arrays.items()})
+    return request_id, seed, plan, list(arrays.values())
 
 
 def _to_array(value: Any, what: str, code: str) -> Any:
@@ -212,10 +195,7 @@ def _holds_text(value: Any) -> bool:
         return True
 
 
-def _signature(prefix: str, values: Mapping[str, Any]) -> _Signature:
-    return [
-        (prefix + name, value.dtype.char, value.shape)
-        if isinstance(value, np.ndarray)
-        else (prefix + name, "", (len(value),) if isinstance(value, list) else ())
-        for name, value in values.items()
-    ]
+def _form_of(value: Any) -> tuple[str, Shape]:
+    if isinstance(value, np.ndarray):
+        return value.dtype.char, value.shape
+    return "", (len(value),) if isinstance(value, list) else ()

@@ -35,7 +35,7 @@ def connect(server, name=None, timeout=PATIENCE):
 
 @pytest.mark.parametrize("case", CORPUS, ids=str)
 def test_it_gives_the_trainers_actions_and_the_local_spaces(server, case):
-    local = server.lanes[case.name].served.policy
+    local = server.schedulers[case.name].served.policy
     with connect(server, case.name) as policy:
         case.assert_replays(policy)
         assert (policy.spec, policy.revision) == (local.spec, local.revision)
@@ -59,7 +59,7 @@ def test_act_gives_the_values_and_types_that_it_gives_in_process(server, name):
     with connect(server, name) as remote:
         for t in range(4):
             obs = {key: rows[t, ...] for key, rows in Case(name).part("obs").items()}
-            assert repr(remote.act(obs)) == repr(server.lanes[name].served.policy.act(obs))
+            assert repr(remote.act(obs)) == repr(server.schedulers[name].served.policy.act(obs))
 
 
 def test_results_belong_to_the_caller(server):
@@ -79,6 +79,19 @@ def test_strided_arrays_and_lists_are_sent_right(server):
     with connect(server, PLAIN.name) as policy:
         moves = policy.step(odd).actions["move"]
     np.testing.assert_allclose(moves, PLAIN.part("action", slice(4))["move"], atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, ">f4"])
+def test_arrays_of_another_type_are_converted_after_a_call_that_needed_none(server, dtype):
+    local = PLAIN.load()
+    whole = {name: np.round(3 * rows) for name, rows in PLAIN.part("obs", slice(2)).items()}
+    with connect(server, PLAIN.name) as remote:
+        for method, rows in (("act", 0), ("step", slice(2))):
+            for kind in (np.float32, dtype):
+                obs = {name: value[rows].astype(kind) for name, value in whole.items()}
+                answers = [getattr(policy, method)(obs) for policy in (remote, local)]
+                got, expected = (getattr(answer, "actions", answer) for answer in answers)
+                np.testing.assert_array_equal(got["move"], expected["move"])
 
 
 def test_threads_share_one_policy(server):
@@ -112,7 +125,7 @@ TWO = PLAIN.part("obs", slice(2))
 def test_bad_input_is_refused_in_the_same_words_as_in_process(server, method, obs):
     with connect(server, PLAIN.name) as remote:
         refusals = []
-        for policy in (remote, server.lanes[PLAIN.name].served.policy):
+        for policy in (remote, server.schedulers[PLAIN.name].served.policy):
             policy.act(ONE)
             with pytest.raises(bridge.BridgeError) as refusal:
                 getattr(policy, method)(obs)
@@ -257,6 +270,7 @@ BAD_REPLIES = {
     "another version": lambda honest: b"PBB\2" + honest[4:],
     "a broken header": lambda honest: honest[:24] + b"?" + honest[25:],
     "a renamed action": lambda honest: honest.replace(b"action/jump", b"action/duck"),
+    "another type": lambda honest: honest.replace(b'"float32"', b'"int32"  '),
     "too many rows": lambda honest: forged(honest, agents=2),
     "neither answer nor error": lambda honest: honest.replace(b'"ok"', b'"no"'),
 }

@@ -70,7 +70,7 @@ def test_a_reload_begins_a_new_file(tmp_path):
     obs = MEMORY.part("obs")["obs"]
     with recording(MEMORY.load(), tmp_path / "run.npz") as (server, client):
         client.step(obs[:2])
-        server.lanes["only"].replace(save_checkpoint(MEMORY, tmp_path / "next.onnx", 1))
+        server.schedulers["only"].replace(save_checkpoint(MEMORY, tmp_path / "next.onnx", 1))
         client.step(obs[:3])
     assert [len(read_trace(tmp_path / name)) for name in ("run.npz", "run.2.npz")] == [2, 3]
 

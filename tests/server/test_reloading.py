@@ -31,8 +31,8 @@ def watched(tmp_path, monkeypatch):
     def watch(model):
         source, log = Source(model, bridge.load), []
         server = stack.enter_context(running(source.load()))
-        lane = server.lanes["only"]
-        reloader = Reloader(source, lane, log.append)
+        scheduler = server.schedulers["only"]
+        reloader = Reloader(source, scheduler, log.append)
         client = stack.enter_context(bridge.connect(server.address, timeout=PATIENCE))
 
         def wait(seconds=1.0):
@@ -40,7 +40,7 @@ def watched(tmp_path, monkeypatch):
                 reloader.poll()
                 clock.now += 0.2
 
-        return SimpleNamespace(client=client, wait=wait, log=log, lane=lane)
+        return SimpleNamespace(client=client, wait=wait, log=log, scheduler=scheduler)
 
     with contextlib.ExitStack() as stack:
         yield watch
@@ -127,7 +127,7 @@ def test_the_same_content_again_is_no_reload(watched, model):
     server = watched(model)
     save_checkpoint(CASE, model, 0)
     server.wait()
-    assert (server.lane.reloads, server.log) == (0, [])
+    assert (server.scheduler.reloads, server.log) == (0, [])
 
 
 SPOILERS = {
@@ -147,12 +147,12 @@ def test_stale_settings_a_failed_reload_is_reported_and_the_old_policy_runs(watc
     server.wait(3)
     (message,) = server.log
     assert words in message
-    assert words in server.lane.reload_error
+    assert words in server.scheduler.reload_error
     assert_acts_as(server.client, old)
     new = save_checkpoint(CASE, model, 1)
     server.wait()
     assert_acts_as(server.client, new)
-    assert server.lane.reload_error is None
+    assert server.scheduler.reload_error is None
 
 
 def embed(model, spec):
@@ -178,7 +178,7 @@ def test_stale_settings_new_weights_wait_for_their_own_sidecar(watched, model, t
     sidecar.write_sidecar(sidecar.sidecar_path(model), new_spec)
     server.wait()
     assert_acts_as(server.client, bridge.load(model))
-    assert (server.lane.reloads, server.client.action_space["steer"].high) == (1, 5)
+    assert (server.scheduler.reloads, server.client.action_space["steer"].high) == (1, 5)
 
 
 def test_split_weights_are_watched_too(watched, model, tmp_path):
@@ -194,13 +194,13 @@ def test_split_weights_are_watched_too(watched, model, tmp_path):
     split(tmp_path / "next" / "m.onnx", tmp_path / "next" / "m.onnx", "first.bin")
     shutil.copy(tmp_path / "next" / "first.bin", tmp_path)
     server.wait()
-    assert server.lane.reloads == 1
+    assert server.scheduler.reloads == 1
     assert_acts_as(server.client, bridge.load(model))
 
     split(tmp_path / "next" / "m.onnx", model, "second.bin")
     (tmp_path / "second.bin").rename(tmp_path / "late")
     server.wait()
-    assert "second.bin" in server.lane.reload_error
+    assert "second.bin" in server.scheduler.reload_error
     (tmp_path / "late").rename(tmp_path / "second.bin")
     server.wait(10)
-    assert server.lane.reload_error is None
+    assert server.scheduler.reload_error is None

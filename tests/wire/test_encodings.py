@@ -10,10 +10,10 @@ from hypothesis.extra import numpy as hnp
 
 from bridge import BridgeError
 from bridge.policy import Step
-from bridge.wire.binary import HeaderCache, Layout
+from bridge.wire.binary import HeaderCache, MessageLayout
 from bridge.wire.json_text import parse_object
-from bridge.wire.replies import error_reply, step_arrays, step_reply
-from bridge.wire.requests import RequestError, RequestReader
+from bridge.wire.replies import error_reply, step_replies
+from bridge.wire.requests import RequestReader, identify, joined_inputs
 from tests.support.peers import frame, json_request, parse_reply, step_request
 
 DTYPES = "float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 bool"
@@ -48,16 +48,17 @@ def test_a_request_is_read_as_it_was_written(encoding, id, seed, policy, obs, ma
     message = step_request(encoding, obs, masks=masks, state=state, id=id, seed=seed, policy=policy)
     request = RequestReader().read(message)
     assert (request.id, request.seed, request.plan.header.policy) == (id, seed, policy)
-    assert_same(request.obs, obs)
-    assert_same(request.masks, masks)
-    assert_same({"state": request.state}, {"state": state})
+    read_obs, read_state, read_masks = joined_inputs([request])
+    assert_same(read_obs, obs)
+    assert_same(read_masks, masks)
+    assert_same({"state": read_state}, {"state": state})
 
 
 @given(encodings, ids, named(arrays("float32 int64 int8"), 1), arrays("float32"), named(arrays()))
 def test_a_reply_keeps_every_number_exactly(encoding, id, actions, state, extras):
-    request = RequestReader().read(step_request(encoding, {}, id=id))
+    request = RequestReader().read(step_request(encoding, {"x": np.ones(3)}, id=id))
     step = Step(actions, state, extras, "r")
-    reply = parse_reply(step_reply(request, step, step_arrays(step)))
+    reply = parse_reply(*step_replies([request], step))
     assert (reply["id"], reply["revision"], reply["encoding"]) == (id, "r", encoding)
     assert_same(reply["actions"], actions)
     assert_same(reply.get("extras"), extras)
@@ -67,7 +68,7 @@ def test_a_reply_keeps_every_number_exactly(encoding, id, actions, state, extras
 @given(ids, named(arrays(DTYPES + " uint64")))
 def test_the_clients_requests_follow_the_documented_layout(id, obs):
     tensors = {f"obs/{name}": np.asfortranarray(array) for name, array in obs.items()}
-    message = Layout.of({}, tensors).pack(id, 0, tensors.values())
+    message = MessageLayout.of({}, tensors).pack(id, 0, tensors.values())
     assert len(message) % 8 == 0
     assert_same(parse_reply(message).get("obss"), obs)
 
@@ -76,8 +77,9 @@ def read_or_refuse(message):
     """A message is read, or refused in words that can be sent back."""
     try:
         RequestReader().read(message)
-    except RequestError as error:
-        reply = parse_reply(error_reply(error.request_id, error, is_binary=error.is_binary))
+    except BridgeError as error:
+        request_id, is_binary = identify(message)
+        reply = parse_reply(error_reply(request_id, error, is_binary=is_binary))
         return reply["error"]["code"]
     return None
 

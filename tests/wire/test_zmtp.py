@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge import BridgeError
-from bridge.wire import plain_line
+from bridge.wire import zmtp
 from bridge.wire.addresses import parse_address
-from bridge.wire.lines import LineLostError
-from bridge.wire.plain_line import PlainLine
+from bridge.wire.connection import ConnectionLostError
+from bridge.wire.zmtp import ZmtpConnection
 
 ADDRESS = parse_address("tcp://127.0.0.1:1")
 GREETING = b"\xff" + bytes(7) + b"\x01\x7f\x03\x01" + b"NULL".ljust(52, b"\0")
@@ -46,33 +46,33 @@ def keep_going():
     return 60.0
 
 
-def scripted_line(*pieces):
+def scripted(*pieces):
     peer = Scripted(pieces)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plain_line, "_connect", lambda *_: peer)
-        return PlainLine(ADDRESS, 1, keep_going), peer
+        patch.setattr(zmtp, "_connect", lambda *_: peer)
+        return ZmtpConnection(ADDRESS, 1, keep_going), peer
 
 
 @given(st.sets(st.sampled_from([*range(130), len(HANDSHAKE + STREAM) - 1])))
 def test_frames_are_found_wherever_the_reads_cut_them(cuts):
     data, edges = HANDSHAKE + STREAM, [0, *sorted(cuts), None]
-    line, peer = scripted_line(*(data[a:b] for a, b in itertools.pairwise(edges)))
-    assert [line.receive(keep_going), line.receive(keep_going)] == [b"abc", LONG]
+    connection, peer = scripted(*(data[a:b] for a, b in itertools.pairwise(edges)))
+    assert [connection.receive(keep_going), connection.receive(keep_going)] == [b"abc", LONG]
     assert peer.written.endswith(b"\x06DEALER\x04\x07\x04PONGhi")
 
 
 @given(st.lists(st.tuples(st.integers(0, 130), st.binary(max_size=2)), min_size=1))
-def test_a_damaged_stream_ends_in_a_refusal_or_a_lost_line(damage):
+def test_a_damaged_stream_ends_in_a_refusal_or_a_lost_connection(damage):
     data = bytearray(HANDSHAKE + STREAM)
     for place, replacement in damage:
         data[place : place + 1] = replacement
 
     def read_to_the_end():
-        line, _ = scripted_line(bytes(data))
-        while line.receive(keep_going):
+        connection, _ = scripted(bytes(data))
+        while connection.receive(keep_going):
             pass
 
-    with pytest.raises((BridgeError, LineLostError)):
+    with pytest.raises((BridgeError, ConnectionLostError)):
         read_to_the_end()
 
 
@@ -87,7 +87,7 @@ def test_a_damaged_stream_ends_in_a_refusal_or_a_lost_line(damage):
 )
 def test_a_peer_of_another_kind_is_named(data, code, words):
     with pytest.raises(BridgeError, match=words) as refusal:
-        scripted_line(data)[0].receive(keep_going)
+        scripted(data)[0].receive(keep_going)
     assert refusal.value.code == code
 
 
@@ -97,9 +97,9 @@ def test_libzmq_agrees_on_frames_of_any_size(size):
     with zmq.Context() as context, context.socket(zmq.ROUTER) as router:
         router.linger, router.rcvtimeo = 0, 60_000
         address = parse_address(f"127.0.0.1:{router.bind_to_random_port('tcp://127.0.0.1')}")
-        with contextlib.closing(PlainLine(address, 60, keep_going)) as line:
-            line.send([b"<", memoryview(body), b">"], size + 2, keep_going)
+        with contextlib.closing(ZmtpConnection(address, 60, keep_going)) as connection:
+            connection.send([b"<", memoryview(body), b">"], size + 2, keep_going)
             peer, *frames = router.recv_multipart()
             assert frames == [b"", b"<" + body + b">"]
             router.send_multipart([peer, b"", body])
-            assert line.receive(keep_going) == body
+            assert connection.receive(keep_going) == body

@@ -8,23 +8,23 @@ from bridge.wire.binary import Message
 
 Parts = Sequence[Message]
 
-# A line that waits calls this at least once a slice. It gives the seconds that are left,
-# and raises when the call must give up.
-Checkpoint = Callable[[], float]
+# Returns the seconds until a call's deadline, and raises once that has passed or the client is
+# closed. A connection that waits calls it at least every SLICE_SECONDS.
+TimeLeft = Callable[[], float]
 SLICE_SECONDS = 0.025
 
 
-class LineLostError(Exception):
-    """The connection ended, or never began. Another may fare better; the text is advice."""
+class ConnectionLostError(Exception):
+    """The connection ended or never began, so the call opens another. A timeout quotes this."""
 
 
-class Line(Protocol):
-    """One connection, for one call at a time. Once broken it is replaced, never mended."""
+class Connection(Protocol):
+    """Serves one call at a time, and is discarded after any failure."""
 
-    def send(self, parts: Parts, size: int, checkpoint: Checkpoint) -> None:
+    def send(self, parts: Parts, size: int, time_left: TimeLeft) -> None:
         """Send one request, which is `parts` joined and has `size` bytes."""
 
-    def receive(self, checkpoint: Checkpoint) -> bytes:
+    def receive(self, time_left: TimeLeft) -> bytes:
         """The next frame that is not empty."""
 
     def close(self) -> None: ...

@@ -1,7 +1,7 @@
 """A DEALER that speaks ZMTP 3.0 itself, as the engine clients do.
 
 libzmq would hand every message to a thread of its own and back, which costs more than running a
-small policy does.
+small policy does. `python -m benchmarks sockets` compares the two.
 """
 
 import socket
@@ -11,7 +11,7 @@ import sys
 from bridge.errors import BridgeError, brief
 from bridge.limits import MAX_MESSAGE_BYTES
 from bridge.wire.addresses import Address, TcpAddress
-from bridge.wire.lines import SLICE_SECONDS, Checkpoint, LineLostError, Parts, bad_reply
+from bridge.wire.connection import SLICE_SECONDS, ConnectionLostError, Parts, TimeLeft, bad_reply
 
 _SIGNATURE = b"\xff" + bytes(8) + b"\x7f\x03"
 _REST_OF_GREETING = b"\x00" + b"NULL".ljust(52, b"\0")
@@ -27,25 +27,25 @@ _MAX_FRAME_BYTES = 4 * MAX_MESSAGE_BYTES  # extras can make a reply larger than 
 _CONNECT_SECONDS = 1.0
 
 
-class PlainLine:
-    def __init__(self, address: Address, timeout: float, checkpoint: Checkpoint) -> None:
+class ZmtpConnection:
+    def __init__(self, address: Address, timeout: float, time_left: TimeLeft) -> None:
         self._address = address
         self._unread = bytearray()
         try:
-            self._socket = _connect(address, min(checkpoint(), _CONNECT_SECONDS))
+            self._socket = _connect(address, min(time_left(), _CONNECT_SECONDS))
         except (OSError, UnicodeError) as error:
-            raise LineLostError(f"It cannot be reached ({error}).") from None
+            raise ConnectionLostError(f"It cannot be reached ({error}).") from None
         try:
             self._socket.settimeout(min(timeout, SLICE_SECONDS))
-            self._shake_hands(checkpoint)
+            self._shake_hands(time_left)
         except BaseException:
             self.close()
             raise
 
-    def send(self, parts: Parts, size: int, checkpoint: Checkpoint) -> None:
+    def send(self, parts: Parts, size: int, time_left: TimeLeft) -> None:
         start = _LONG_FRAME.pack(_ENVELOPE, _LONG, size)
         if size <= _CHUNK_BYTES:
-            self._write(b"".join((start, *parts)), checkpoint)
+            self._write(b"".join((start, *parts)), time_left)
             return
         # Large tensors go straight from the caller's memory; what lies between them is joined.
         small: list[bytes | memoryview] = [start]
@@ -53,15 +53,15 @@ class PlainLine:
             if len(part) < _CHUNK_BYTES:
                 small.append(part)
             else:
-                self._write(b"".join(small), checkpoint)
-                self._write(part, checkpoint)
+                self._write(b"".join(small), time_left)
+                self._write(part, time_left)
                 small = []
-        self._write(b"".join(small), checkpoint)
+        self._write(b"".join(small), time_left)
 
-    def receive(self, checkpoint: Checkpoint) -> bytes:
+    def receive(self, time_left: TimeLeft) -> bytes:
         if not self._unread:
             # Nearly always, one read brings the envelope and one whole frame.
-            data = self._read_some(checkpoint)
+            data = self._read_some(time_left)
             if data[:3] == _SHORT_FRAME_START and 4 < len(data) == 4 + data[3]:
                 return data[4:]
             start = _LONG_FRAME.size
@@ -71,21 +71,22 @@ class PlainLine:
                 return data[start:]
             self._unread += data
         while True:
-            flags, body = self._read_frame(checkpoint)
+            flags, body = self._read_frame(time_left)
             if not flags & _COMMAND and body:
                 return body
             if flags & _COMMAND and body.startswith(_PING):
-                self._write_command(_PONG + body[len(_PING) + 2 :][:16], checkpoint)
-            checkpoint()
+                self._write_command(_PONG + body[len(_PING) + 2 :][:16], time_left)
+            time_left()
 
     def close(self) -> None:
         self._socket.close()
 
-    def _shake_hands(self, checkpoint: Checkpoint) -> None:
-        # Told our mechanism, a server with another would hang up before it had named its own.
-        self._write(_SIGNATURE, checkpoint)
-        start = self._read(1, checkpoint)
-        greeting = start + self._read(63, checkpoint) if start == _SIGNATURE[:1] else start
+    def _shake_hands(self, time_left: TimeLeft) -> None:
+        # Only the signature at first. A CURVE server hangs up on a whole NULL greeting before it
+        # has sent its own, and we could not tell the user why.
+        self._write(_SIGNATURE, time_left)
+        start = self._read(1, time_left)
+        greeting = start + self._read(63, time_left) if start == _SIGNATURE[:1] else start
         if len(greeting) < 64 or not greeting[9] & 1 or greeting[10] < 3:
             found = brief(greeting[:16] + self._unread[:24])
             raise bad_reply(self._address, f"it is no ZeroMQ socket and began with {found}")
@@ -95,43 +96,43 @@ class PlainLine:
                 "For CURVE, give the server's key and a client key that it admits.",
                 "unauthorized",
             )
-        self._write(_REST_OF_GREETING, checkpoint)
-        self._write_command(_READY, checkpoint)
-        flags, body = self._read_frame(checkpoint)
+        self._write(_REST_OF_GREETING, time_left)
+        self._write_command(_READY, time_left)
+        flags, body = self._read_frame(time_left)
         if not (flags & _COMMAND and body.startswith(_READY[:6])):
             raise bad_reply(self._address, f"its handshake ended with {brief(body[:40])}")
 
-    def _read_frame(self, checkpoint: Checkpoint) -> tuple[int, bytes]:
-        flags = self._read(1, checkpoint)[0]
-        size = int.from_bytes(self._read(8 if flags & _LONG else 1, checkpoint), "big")
+    def _read_frame(self, time_left: TimeLeft) -> tuple[int, bytes]:
+        flags = self._read(1, time_left)[0]
+        size = int.from_bytes(self._read(8 if flags & _LONG else 1, time_left), "big")
         if flags > _MORE | _LONG | _COMMAND or size > _MAX_FRAME_BYTES:
             raise bad_reply(self._address, f"a frame has the flags {flags} and {size:,} bytes")
-        return flags, self._read(size, checkpoint)
+        return flags, self._read(size, time_left)
 
-    def _read(self, count: int, checkpoint: Checkpoint) -> bytes:
+    def _read(self, count: int, time_left: TimeLeft) -> bytes:
         while len(self._unread) < count:
-            checkpoint()
-            self._unread += self._read_some(checkpoint)
+            time_left()
+            self._unread += self._read_some(time_left)
         data = bytes(memoryview(self._unread)[:count])
         del self._unread[:count]
         return data
 
-    def _read_some(self, checkpoint: Checkpoint) -> bytes:
+    def _read_some(self, time_left: TimeLeft) -> bytes:
         while True:
             try:
                 if data := self._socket.recv(_CHUNK_BYTES):
                     return data
             except TimeoutError:
-                checkpoint()
+                time_left()
                 continue
             except OSError:
                 pass
-            raise LineLostError("It closed the connection.")
+            raise ConnectionLostError("It closed the connection.")
 
-    def _write_command(self, body: bytes, checkpoint: Checkpoint) -> None:
-        self._write(bytes([_COMMAND, len(body)]) + body, checkpoint)
+    def _write_command(self, body: bytes, time_left: TimeLeft) -> None:
+        self._write(bytes([_COMMAND, len(body)]) + body, time_left)
 
-    def _write(self, data: bytes | memoryview, checkpoint: Checkpoint) -> None:
+    def _write(self, data: bytes | memoryview, time_left: TimeLeft) -> None:
         while data:
             try:
                 if (sent := self._socket.send(data)) == len(data):
@@ -140,8 +141,8 @@ class PlainLine:
             except TimeoutError:
                 pass
             except OSError:
-                raise LineLostError("It closed the connection.") from None
-            checkpoint()
+                raise ConnectionLostError("It closed the connection.") from None
+            time_left()
 
 
 def _connect(address: Address, seconds: float) -> socket.socket:

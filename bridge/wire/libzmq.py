@@ -1,54 +1,55 @@
-"""An encrypted connection, through libzmq."""
+"""A connection through libzmq, which alone can encrypt."""
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from bridge.errors import BridgeError
 from bridge.wire.addresses import Address
+from bridge.wire.connection import SLICE_SECONDS, ConnectionLostError, Parts, TimeLeft
 from bridge.wire.keys import KeyPair
-from bridge.wire.lines import SLICE_SECONDS, Checkpoint, LineLostError, Parts
 
 _REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH
 _MISMATCHED = zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
 _ENDED = zmq.EVENT_CLOSED | zmq.EVENT_DISCONNECTED | _REFUSED | _MISMATCHED
 
 
-class CurveLine:
-    def __init__(self, address: Address, server_key: bytes, keys: KeyPair) -> None:
+class LibzmqConnection:
+    def __init__(self, address: Address, curve: tuple[bytes, KeyPair] | None) -> None:
         self._address = address
-        # A context of its own, so that closing the line ends libzmq's threads too.
+        # A context of its own, so that closing the connection ends libzmq's threads too.
         self._context = zmq.Context()
         try:
             self._socket = socket = self._context.socket(zmq.DEALER)
-            # Now, not on closing: a failed connection lingers by the value that it failed under.
+            # Set now: libzmq ignores a later change once the connection has failed.
             socket.linger = 0
             socket.ipv6 = address.is_ipv6
             socket.rcvtimeo = round(SLICE_SECONDS * 1000)
             # libzmq would reconnect by itself, but in silence, and the request in flight is lost.
             socket.reconnect_ivl = -1
-            socket.curve_serverkey = server_key
-            socket.curve_publickey, socket.curve_secretkey = keys.public, keys.secret
+            if curve:
+                socket.curve_serverkey, own = curve
+                socket.curve_publickey, socket.curve_secretkey = own.public, own.secret
             self._monitor = socket.get_monitor_socket(_ENDED)
             socket.connect(str(address))
         except zmq.ZMQError as error:
             self._context.destroy(0)
             raise BridgeError(f"address: cannot connect to {address} ({error}).") from None
 
-    def send(self, parts: Parts, size: int, checkpoint: Checkpoint) -> None:
+    def send(self, parts: Parts, size: int, time_left: TimeLeft) -> None:
         try:
             self._socket.send_multipart([b"", b"".join(parts)], zmq.DONTWAIT)
         except zmq.Again:
             self._check_connection()
-            raise LineLostError("It closed the connection.") from None
+            raise ConnectionLostError("It closed the connection.") from None
 
-    def receive(self, checkpoint: Checkpoint) -> bytes:
+    def receive(self, time_left: TimeLeft) -> bytes:
         while True:
             try:
                 if frame := self._socket.recv():
                     return frame
             except zmq.Again:
                 self._check_connection()
-            checkpoint()
+            time_left()
 
     def close(self) -> None:
         self._socket.disable_monitor()
@@ -65,6 +66,8 @@ class CurveLine:
                 "unauthorized",
             )
         if events & _MISMATCHED:
-            raise LineLostError("It broke off the handshake: it has another key, or no CURVE.")
+            raise ConnectionLostError(
+                "It broke off the handshake: it has another key, or no CURVE."
+            )
         if events:
-            raise LineLostError("It cannot be reached, or closed the connection.")
+            raise ConnectionLostError("It cannot be reached, or closed the connection.")
