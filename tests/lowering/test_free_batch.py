@@ -2,13 +2,14 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
 
 from bridge import BridgeError
 from bridge.local_policy import LocalPolicy
 from bridge.models import open_model
-from tests.support.corpus import cases
+from tests.support.corpus import Case, cases
 from tests.support.graphs import plain_spec, save_graph
 
 RANDOM = np.random.default_rng(0)
@@ -84,6 +85,12 @@ GRAPHS = {
         )
         for flag in (0, 1)
     },
+    "a squeeze that asks about its shape": (
+        (3,),
+        "s = Shape(x) n = Gather(s, one) c = Equal(n, one) y = If(c) <then_branch = a () => (t) "
+        "{ t = Neg(x) }, else_branch = b () => (e) { e = Tanh(x) }>",
+        {"one": 1},
+    ),
     "a constant result": ((2,), "s = Shape(x) y = Expand(w, s)", {"w": [1.0, 2.0]}),
 }
 
@@ -131,7 +138,7 @@ def test_a_batch_built_into_constants_is_shrunk_even_where_a_width_equals_it(tmp
 @pytest.mark.parametrize("batch", [1, 4, "N"])
 def test_an_unforeseen_operator_runs_outside_the_graph(tmp_path, batch):
     policy, rows, expected = open_graph(tmp_path, (4,), "y = CumSum(x, axis)", {"axis": 1}, batch)
-    assert policy.runner.plain.obstacle == "the operator CumSum"
+    assert policy.runner.plain.obstacle == "the operator CumSum (node 'y')"
     assert_answers(policy, rows, expected)
 
 
@@ -156,3 +163,23 @@ def test_a_crowd_gets_the_trainers_actions_from_one_graph(case):
     for name, expected in case.part("action", rows).items():
         assert step.actions[name].dtype == expected.dtype
         np.testing.assert_allclose(step.actions[name], expected, atol=case.atol, rtol=1e-5)
+
+
+def test_a_graph_that_is_right_only_for_its_own_batch_is_never_rewritten(tmp_path):
+    # It multiplies by the size of the batch, so a rewrite from one agent's run would be wrong.
+    nodes = "s = Shape(x) n = Gather(s, zero) f = Cast<to=1>(n) y = Mul(x, f)"
+    policy, rows, expected = open_graph(tmp_path, (4,), nodes, {"zero": 0}, batch=3)
+    assert "holds only for 3 agents" in policy.runner.plain.obstacle
+    assert_answers(policy, rows, expected)
+
+
+def test_one_load_opens_few_sessions(monkeypatch):
+    opened, open_for_real = [], onnxruntime.InferenceSession
+
+    def counting(*arguments, **options):
+        opened.append(1)
+        return open_for_real(*arguments, **options)
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", counting)
+    Case("protomotions-unified-library").load()
+    assert 0 < len(opened) <= 10

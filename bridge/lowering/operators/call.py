@@ -1,6 +1,6 @@
 """What a rule sees of one node of the user's graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from bridge.arrays import Array
-from bridge.errors import BridgeError
+from bridge.errors import BridgeError, brief
 from bridge.lowering.builder import Builder
 from bridge.lowering.values import Value
 from bridge.models.graphs import attributes
@@ -26,6 +26,7 @@ class Call:
     Attributes:
         operands: Its inputs, with None for an optional one that is left out.
         examples: Its outputs in a run for one agent, which settle their shapes and types.
+        places: Gives, for each tensor that is only moved numbers, where each came from.
     """
 
     builder: Builder
@@ -33,6 +34,7 @@ class Call:
     opset: int
     operands: list[Value | None]
     examples: list[Array]
+    places: Callable[[], Mapping[str, Array]]
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
@@ -55,7 +57,10 @@ class Call:
         return operand
 
     def unforeseen(self, detail: str = "") -> UnforeseenGraphError:
-        return UnforeseenGraphError(f"the operator {self.node.op_type} {detail}".rstrip())
+        node = brief(self.node.name or self.node.output[0])
+        return UnforeseenGraphError(
+            f"the operator {self.node.op_type} (node {node}) {detail}".rstrip()
+        )
 
 
 # Gives the node's outputs, each with the right numbers in the right order but in any shape.

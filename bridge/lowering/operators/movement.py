@@ -1,8 +1,13 @@
 """Operators that only move numbers about."""
 
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+
 import numpy as np
 import onnx
 
+from bridge.arrays import Array
+from bridge.lowering.graph import element_type
 from bridge.lowering.operators.call import Call, OperatorRule
 from bridge.lowering.values import Rows, Value, around, flat, take
 from bridge.models.sessions import open_session, run_session
@@ -35,42 +40,54 @@ def _transpose(call: Call) -> list[Value]:
     return [call.builder.transpose(call.values[0], call.attributes.get("perm", reverse))]
 
 
-def _rearrange(call: Call) -> list[Value]:
-    """Run the node on the positions of the numbers, and so learn where each one goes."""
-    moved = _MOVED_INPUTS[call.node.op_type]
-    sources = [call.values[position] for position in moved]
-    total = sum(source.size for source in sources)
-    if call.attributes.get("reduction", b"none") != b"none" or total > _LAST_EXACT_FLOAT32:
-        raise call.unforeseen("with a reduction, or on more than 2^24 numbers")
-    node = onnx.NodeProto()
-    node.CopyFrom(call.node)
-    feeds, start = {}, 0
-    for position, operand in enumerate(call.operands):
-        if operand is None:
+def trace_moves(
+    nodes: Iterable[onnx.NodeProto], seen: Mapping[str, Array], opset: int
+) -> dict[str, Array]:
+    """For each output of the nodes that only move numbers, the place that each came from.
+
+    All of them run in one session, on the places of their inputs' numbers in `seen`.
+    """
+    copies, feeds = [], {}
+    for node in nodes:
+        moved = _MOVED_INPUTS.get(node.op_type, ()) if node.domain in ("", "ai.onnx") else ()
+        if not 0 < sum(seen[node.input[n]].size for n in moved) <= _LAST_EXACT_FLOAT32:
             continue
-        name = node.input[position] = f"in{position}"
-        if position in moved:
-            places = np.arange(start, start + operand.size, dtype=np.float32)
-            feeds[name], start = places.reshape(operand.shape), start + operand.size
-        else:
-            feeds[name] = call.fixed(position)
-    node.output[:] = [f"out{position}" for position in range(len(node.output))]
+        copies.append(copy := deepcopy(node))
+        start = 0
+        for position, name in enumerate(node.input):
+            if name:
+                feed = seen[name]
+                if position in moved:
+                    feed = np.arange(start, start + feed.size, dtype=np.float32).reshape(feed.shape)
+                    start += feed.size
+                copy.input[position] = f"{node.output[0]}/in/{position}"
+                feeds[copy.input[position]] = feed
+    names = [name for node in copies for name in node.output if name]
+    if not names:
+        return {}
+    ports = [
+        onnx.helper.make_tensor_value_info(name, element_type(feed.dtype), None)
+        for name, feed in feeds.items()
+    ]
     graph = onnx.helper.make_graph(
-        [node],
-        "moves",
-        [
-            onnx.helper.make_tensor_value_info(
-                name, onnx.helper.np_dtype_to_tensor_dtype(feed.dtype), None
-            )
-            for name, feed in feeds.items()
-        ],
-        [onnx.ValueInfoProto(name=name) for name in node.output],
+        copies, "moves", ports, [onnx.ValueInfoProto(name=n) for n in names]
     )
-    opsets = [onnx.helper.make_opsetid("", call.opset)]
+    opsets = [onnx.helper.make_opsetid("", opset)]
     model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8)
-    joined = call.builder.concat([flat(source) for source in sources])
-    results = run_session(open_session(model, optimize=False), None, feeds)
-    return [take(joined, places) for places in results]
+    return dict(
+        zip(names, run_session(open_session(model, optimize=False), None, feeds), strict=True)
+    )
+
+
+def _rearrange(call: Call) -> list[Value]:
+    moved = _MOVED_INPUTS[call.node.op_type]
+    for position in set(range(len(call.operands))) - set(moved):
+        call.fixed(position)
+    places = call.places()
+    if call.attributes.get("reduction", b"none") != b"none" or call.node.output[0] not in places:
+        raise call.unforeseen("with a reduction, or on more than 2^24 numbers")
+    joined = call.builder.concat([flat(call.values[position]) for position in moved])
+    return [take(joined, places[name]) for name in call.node.output if name]
 
 
 def _gather(call: Call) -> list[Value]:
