@@ -50,6 +50,15 @@ def suggestion(name: object, known: Iterable[str]) -> str:
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
 
 
+def quotes_removed(flag: str, text: str) -> BridgeError:
+    """The refusal of JSON that passed through cmd or Windows PowerShell."""
+    return BridgeError(
+        f"{flag}: expected JSON, got {brief(text)}, from which the shell seems to have removed the "
+        "double quotes, as cmd and Windows PowerShell do. Write a space in a form that needs "
+        "none, such as move:box:2,jump:discrete:2, or put the JSON in a file and give its path."
+    )
+
+
 def first_line(error: BaseException, limit: int = 300) -> str:
     """The gist of another library's error."""
     lines = str(error).strip().splitlines()

@@ -1,8 +1,13 @@
 """The `policy-bridge` command. Each subcommand has a module, and imports its work when it runs."""
 
+import contextlib
 import io
+import itertools
+import signal
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -20,7 +25,7 @@ from bridge.cli.output import say, warn
 from bridge.cli.parity import parity
 from bridge.cli.serve import keygen, serve
 from bridge.cli.watch import watch
-from bridge.errors import BridgeError
+from bridge.errors import BridgeError, quotes_removed
 
 BAD_INPUT = 2
 
@@ -73,9 +78,45 @@ def main(arguments: list[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: warn(f"warning: {message}")
+        _refuse_split_json(sys.argv[1:] if arguments is None else arguments)
+        with _plain_warnings(), _unwinding_on_sigterm():
             app(arguments, prog_name="policy-bridge")
     except BridgeError as error:
         warn(f"error: {error}")
         sys.exit(BAD_INPUT)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        warn(f"error: {place}{error.strerror or error}. Make room or access, and run it again.")
+        sys.exit(BAD_INPUT)
+
+
+def _refuse_split_json(arguments: list[str]) -> None:
+    """cmd knows no single quotes, so it cuts JSON in them at each space."""
+    for flag, value in itertools.pairwise(arguments):
+        if flag.startswith("--") and value.startswith("'{") and not value.endswith("'"):
+            raise quotes_removed(flag, value)
+
+
+@contextlib.contextmanager
+def _plain_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: warn(f"warning: {message}")
+        yield
+
+
+@contextlib.contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """Leave as for Ctrl-C, so that no partial file stays behind. `serve` sets its own handler."""
+
+    def stop(number: int, _: object) -> None:
+        warn("error: stopped by SIGTERM. No file was left half written.")
+        sys.exit(128 + number)
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

@@ -22,16 +22,17 @@ ActionSpace = Annotated[
     str | None,
     typer.Option(
         "--action-space",
-        metavar="JSON|FILE",
-        help="The action space that the policy was trained with; the order of its keys counts.",
+        metavar="SPACE",
+        help="The action space of training, such as move:box:2,jump:discrete:2, or as JSON or "
+        "a file. The order of its keys counts.",
     ),
 ]
 ObservationSpace = Annotated[
     str | None,
     typer.Option(
         "--observation-space",
-        metavar="JSON|FILE",
-        help="The observation space that the policy was trained with.",
+        metavar="SPACE",
+        help="The observation space of training, in the same forms.",
     ),
 ]
 Algorithm = Annotated[

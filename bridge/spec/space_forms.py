@@ -2,11 +2,13 @@
 
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any, Literal
 
-from bridge.errors import BridgeError, brief
+from bridge.errors import BridgeError, brief, quotes_removed
 from bridge.files import parse_json, read_text
+from bridge.spec import short_forms
 from bridge.spec.documents import to_record
 from bridge.spec.spaces import (
     Box,
@@ -63,22 +65,27 @@ class SpaceCollector:
 
 
 def read_spaces(text_or_path: str, source: str, bare_name: str) -> NamedSpaces:
-    """A space from JSON text, or from the file that holds it."""
+    """A space from its short form, from JSON text, or from the file that holds it."""
     text = text_or_path
     if os.path.exists(text):  # noqa: PTH110 - unlike Path.exists, it never raises
         source = f"{source} {text}"
         text = read_text(Path(text))
+    elif short_forms.is_short_form(text):
+        document = short_forms.expand(text, source, is_action=bare_name == "action")
+        return parse_spaces(document, source, bare_name)
+    elif re.match(r"'?\{\s*\w", text) and '"' not in text:
+        raise quotes_removed(source, text)
     elif not text.lstrip("\ufeff \t\r\n'").startswith(("{", "[")):
         raise BridgeError(
             f"{source}: expected JSON or a file that holds it, got {brief(text, 400)}, and there "
-            f"is no such file. Check the path, or write a space such as {_EXAMPLE}.",
+            f"is no such file. Check the path, or write a space such as {short_forms.EXAMPLE}.",
             "missing_file",
         )
     return parse_spaces(parse_json(text.lstrip("\ufeff"), source), source, bare_name)
 
 
 def parse_spaces(document: Any, source: str, bare_name: str) -> NamedSpaces:
-    """A space from parsed JSON. A lone leaf is called `bare_name`."""
+    """A space from parsed JSON. A single leaf is called `bare_name`."""
     collector = SpaceCollector(source, bare_name)
     _collect(document, "", collector)
     return collector.result()
