@@ -42,6 +42,7 @@ def bake(
     with reporting_disagreement(output, as_json):
         agreement = baking.save_baked(policy, baked, output)
     written = OnnxModel(output, baked.model)
+    opset = baked.model.opset_import[0].version
     sides = {"inputs": written.inputs, "outputs": written.outputs}
     ports = {
         side: [{"name": p.name, "dtype": p.dtype.name, "shape": list(p.shape)} for p in ports]
@@ -49,10 +50,16 @@ def bake(
     }
     if as_json:
         say_json(
-            {"ok": True, "output": str(output), **ports, "check": dataclasses.asdict(agreement)}
+            {
+                "ok": True,
+                "output": str(output),
+                "opset": opset,
+                **ports,
+                "check": dataclasses.asdict(agreement),
+            }
         )
     else:
-        say(f"Wrote {output}. Checked with onnxruntime: {agreement}.")
+        say(f"Wrote {output}, in opset {opset}. Checked with onnxruntime: {agreement}.")
         rows = [
             (side[:-1], port.name, port.dtype.name, str(list(port.shape)).replace("None", "agents"))
             for side, ports in sides.items()

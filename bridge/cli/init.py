@@ -8,7 +8,7 @@ import typer
 
 from bridge.cli.inspect import say_assumptions
 from bridge.cli.options import AsJson, ModelArgument, ModelFlags, with_model_flags
-from bridge.cli.output import say, say_json
+from bridge.cli.output import say, say_json, warn
 from bridge.errors import BridgeError
 
 if TYPE_CHECKING:
@@ -28,6 +28,12 @@ class BoxRule(str, Enum):
     NONE = "none"
 
 
+def _positive(value: float | None) -> float | None:
+    if value is not None and not 1e-6 <= value <= 1e6:
+        raise typer.BadParameter(f"expected a number from 0.000001 to 1000000, got {value:g}.")
+    return value
+
+
 @with_model_flags
 def init(
     model: ModelArgument,
@@ -36,6 +42,36 @@ def init(
     decision_period: Annotated[
         int | None,
         typer.Option(min=1, max=10**6, help="Physics ticks from one decision to the next."),
+    ] = None,
+    decision_seconds: Annotated[
+        float | None,
+        typer.Option(metavar="S", callback=_positive, help="The same in seconds of game time."),
+    ] = None,
+    temperature: Annotated[
+        float | None,
+        typer.Option(
+            metavar="T",
+            callback=_positive,
+            help="With a seed: sharper draws below 1, flatter above.",
+        ),
+    ] = None,
+    noise: Annotated[
+        float | None,
+        typer.Option(
+            metavar="STD", callback=_positive, help="With a seed: the spread about each mean."
+        ),
+    ] = None,
+    joint_order: Annotated[
+        str | None,
+        typer.Option(metavar="A,B,...", help="The game's own order of a Box's labelled entries."),
+    ] = None,
+    require_masks: Annotated[
+        bool | None,
+        typer.Option(
+            "--require-masks/--optional-masks",
+            help="Refuse a call without masks, or take one with no warning.",
+            show_default=False,
+        ),
     ] = None,
     layout: Annotated[
         LayoutKind | None,
@@ -55,40 +91,74 @@ def init(
         list[str] | None,
         typer.Option(metavar="INPUT=OUTPUT", help="With --layout: memory to carry. Repeatable."),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace an existing sidecar.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace an existing sidecar, and keep a copy of it.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Write MODEL's sidecar, so that it loads with no arguments from then on."""
-    from bridge.loading import Resolved, resolve
+    from bridge.files import back_up
+    from bridge.loading import Resolved, described_by, resolve
     from bridge.models import open_model
     from bridge.readers.layout import Layout, read_layout
-    from bridge.spec.sidecar import sidecar_path, write_sidecar
+    from bridge.spec import sidecar
+    from bridge.spec.labels import in_label_order
+    from bridge.spec.variety import with_noise, with_temperature
 
     given = flags.read()
     if layout:
         said = Layout(layout.value, box_rule and box_rule.value, output or (), _pairs(state or []))
-        opened = open_model(model)
-        resolved = Resolved(opened, read_layout(opened, given, said), f"--layout {layout.value}")
+        opened, source = open_model(model), f"--layout {layout.value}"
+        resolved = described_by(
+            lambda g: Resolved(opened, read_layout(opened, g, said), source), given
+        )
     elif box_rule or output or state:
         raise BridgeError(
             "--box-rule, --output and --state go with --layout. Add it, or drop them."
         )
     else:
-        resolved = resolve(model, given, afresh=force)
-    resolved.open()
-    target = sidecar_path(resolved.model.path)
-    old = _replaceable(target, resolved.spec, force=force)
-    period = decision_period or resolved.spec.decision_period or (old and old.decision_period)
-    spec = resolved.spec.replace(decision_period=period)
-    if spec != old:
-        write_sidecar(target, spec)
+        resolved = resolve(model, given, afresh=force, to_replace=True)
+    target, spec = sidecar.sidecar_path(resolved.model.path), resolved.spec
+    old = _readable(target)
+    spec = spec.replace(
+        decision_period=decision_period or spec.decision_period or (old and old.decision_period),
+        decision_seconds=decision_seconds
+        or spec.decision_seconds
+        or (old and old.decision_seconds),
+    )
+    if joint_order is not None:
+        spec = in_label_order(spec, [n.strip() for n in joint_order.split(",")], "--joint-order")
+    if noise:
+        spec = with_noise(spec, noise)
+    if temperature:
+        spec = with_temperature(spec, temperature)
+    if require_masks is not None:
+        spec = _with_masks(spec, required=require_masks)
+    Resolved(resolved.model, spec, resolved.source).open()
+    # The old one may hold hand edits. It is safe to replace only if the new one was made from it.
+    is_lost = target.exists() and not (old and _is_same_policy(old, resolved.spec, spec))
+    if is_lost and not force:
+        raise BridgeError(f"{target} exists and says something else. Add --force to replace it.")
+    backup = back_up(target) if is_lost else None
+    embedded = resolved.model.metadata.get(sidecar.METADATA_KEY)
+    is_new = spec != old or sidecar.read_with_origin(target)[1] != sidecar.origin_of(embedded)
+    if is_new:
+        sidecar.write_sidecar(target, spec, embedded)
     names = list(spec.action_spaces.leaves)
     if as_json:
         facts = {"exporter": spec.exporter, "actions": names, "assumptions": spec.assumptions}
-        say_json({"sidecar": str(target), "written": spec != old, **facts})
+        files = {"sidecar": str(target), "backup": backup and str(backup)}
+        say_json({**files, "written": is_new, **facts})
     else:
-        say(f"{'Wrote' if spec != old else 'Kept'} {target}, with the actions {', '.join(names)}.")
+        say(f"{'Wrote' if is_new else 'Kept'} {target}, with the actions {', '.join(names)}.")
+        if backup:
+            say(f"The sidecar that it replaced is kept as {backup}.")
         say_assumptions(spec)
+    if (temperature or noise) and spec.sampling_obstacle:
+        warn(
+            f"warning: a seed is still refused, since {spec.sampling_obstacle}. Means need "
+            "--noise, and scores need --temperature."
+        )
 
 
 def _pairs(texts: list[str]) -> list[tuple[str, str]]:
@@ -98,16 +168,27 @@ def _pairs(texts: list[str]) -> list[tuple[str, str]]:
     return [text.partition("=")[::2] for text in texts]
 
 
-def _replaceable(target: Path, new: "Spec", *, force: bool) -> "Spec | None":
-    """The Spec at `target`, if there is one. It may hold hand edits, so only `force` drops it."""
+def _readable(path: Path) -> "Spec | None":
     from bridge.spec.sidecar import read_sidecar
 
-    if not target.exists():
-        return None
     try:
-        old = read_sidecar(target)
+        return read_sidecar(path)
     except BridgeError:
-        old = None
-    if not force and (old is None or old.replace(decision_period=new.decision_period) != new):
-        raise BridgeError(f"{target} exists and says something else. Add --force to replace it.")
-    return old
+        return None
+
+
+def _is_same_policy(old: "Spec", *others: "Spec") -> bool:
+    timeless = {"decision_period": None, "decision_seconds": None}
+    return old.replace(**timeless) in [other.replace(**timeless) for other in others]
+
+
+def _with_masks(spec: "Spec", *, required: bool) -> "Spec":
+    """Those that the network was trained with, if any, else all that can be given."""
+    from msgspec.structs import replace
+
+    if not (names := spec.graph_masked or tuple(spec.mask_sizes)):
+        raise BridgeError("expected an action that can take a mask, got none. Leave out the flag.")
+    need = "required" if required else "optional"
+    return spec.replace(
+        actions=tuple(replace(a, masks=need) if a.name in names else a for a in spec.actions)
+    )

@@ -9,7 +9,7 @@ from bridge.cli.output import say, say_json, say_table
 
 if TYPE_CHECKING:
     from bridge.loading import Resolved
-    from bridge.spec import Spec
+    from bridge.spec import NamedSpaces, Spec
 
 # Past this many numbers, like neighbours share a line; --json always has them all.
 _MOST_LINES = 48
@@ -44,6 +44,7 @@ def say_assumptions(spec: "Spec") -> None:
 
 
 def _report(resolved: "Resolved", revision: str, obstacle: str | None) -> dict[str, Any]:
+    from bridge.normalizers import normalizers_inside
     from bridge.spec.description import describe
     from bridge.spec.explanation import explain_outputs
     from bridge.spec.sidecar import to_document
@@ -53,7 +54,7 @@ def _report(resolved: "Resolved", revision: str, obstacle: str | None) -> dict[s
         "model": str(path),
         "exporter": spec.exporter,
         "source": resolved.source,
-        **describe(spec, path.stem, revision),
+        **describe(spec, path.stem, revision, normalizers_inside(resolved.model, spec)),
         "free_batch": obstacle is None,
         "numbers": [meaning._asdict() for meaning in explain_outputs(spec)],
         "assumptions": spec.assumptions,
@@ -62,17 +63,22 @@ def _report(resolved: "Resolved", revision: str, obstacle: str | None) -> dict[s
 
 
 def _say_report(resolved: "Resolved", obstacle: str | None) -> None:
+    from bridge.normalizers import normalizers_inside
     from bridge.spec.explanation import explain_observation
 
     spec = resolved.spec
-    period = spec.decision_period
+    periods = [
+        *([f"{spec.decision_period} physics ticks"] if spec.decision_period else []),
+        *([f"{spec.decision_seconds:g} s"] if spec.decision_seconds else []),
+    ]
+    temperature = f", at temperature {spec.temperature:g}" if spec.temperature else ""
     facts = {
         "Model": str(resolved.model.path),
         "Exporter": spec.exporter or "not recorded",
         "Spec from": resolved.source,
         "Memory": f"{spec.state_size} numbers for each agent" if spec.state_size else "none",
-        "Decides": f"every {period} physics ticks" if period else "as often as in training",
-        "Sampling": spec.sampling_obstacle or "with a seed",
+        "Decides": f"every {', or '.join(periods)}" if periods else "as often as in training",
+        "Sampling": spec.sampling_obstacle or f"with a seed{temperature}",
         "Extras": ", ".join(extra.name for extra in spec.extras) or "none",
         "Crowds": f"run in parts, because of {obstacle}" if obstacle else "run all at once",
     }
@@ -83,18 +89,39 @@ def _say_report(resolved: "Resolved", obstacle: str | None) -> None:
         ("name", "space", "goes to"),
         ((o.name, str(o.space), explain_observation(spec, o.name)) for o in spec.observations),
     )
+    for entry in spec.feedback:
+        route = explain_observation(spec, entry.name)
+        say(
+            f"  The policy itself keeps {entry.name}, its last {', '.join(entry.actions)}: {route}."
+        )
+    if normalized := normalizers_inside(resolved.model, spec):
+        say(f"  Send raw values: the policy itself normalises {', '.join(normalized)}.")
+    _say_labels(spec.observation_spaces)
     say("\nActions")
-    masks = spec.mask_sizes
+    masks, needs = spec.mask_sizes, {k: f", {need}" for k, need in spec.mask_needs.items()}
     say_table(
         ("name", "space", "mask"),
         (
-            (a.name, str(a.space), f"{masks[a.name]} wide" if a.name in masks else "none")
+            (
+                a.name,
+                str(a.space),
+                f"{masks[a.name]} wide{needs.get(a.name, '')}" if a.name in masks else "none",
+            )
             for a in spec.actions
         ),
     )
+    _say_labels(spec.action_spaces)
     say("\nWhat each number is")
     say_table(("number", "action", "role", "rule"), _number_lines(spec))
     say_assumptions(spec)
+
+
+def _say_labels(spaces: "NamedSpaces") -> None:
+    from bridge.spec.labels import labels_of
+
+    for name, space in spaces.leaves.items():
+        if labels_of(space):
+            say(f"  The entries of {name}: {','.join(labels_of(space))}")
 
 
 def _number_lines(spec: "Spec") -> list[tuple[str, str, str, str]]:

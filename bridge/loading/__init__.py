@@ -1,11 +1,13 @@
 """From a path and the user's arguments to a policy."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from bridge.errors import BridgeError, brief
 from bridge.files import StrPath, as_path
+from bridge.loading.stored import embedded_spec, stored_spec, warn_if_set_aside
 from bridge.local_policy import LocalPolicy
 from bridge.lowering import MismatchError
 from bridge.models import Model, open_model
@@ -13,7 +15,7 @@ from bridge.models.sessions import Hardware
 from bridge.readers import read_spec
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.rename import rename_actions
-from bridge.spec import NamedSpaces, Spec, sidecar
+from bridge.spec import NamedSpaces, Spec
 from bridge.spec.labels import labelled, without_labels
 from bridge.spec.space_forms import read_spaces
 
@@ -32,6 +34,7 @@ class Resolved:
     model: Model
     spec: Spec
     source: str
+    is_from_reader: bool = False
 
     def open(self, hardware: Hardware | None = None) -> LocalPolicy:
         """The policy, once the Spec has been checked against the graph."""
@@ -106,30 +109,40 @@ def open_policy(path: Path, given: LoadArguments, hardware: Hardware | None = No
     return resolve(path, given).open(hardware)
 
 
-def resolve(path: Path, given: LoadArguments, *, afresh: bool = False) -> Resolved:
+def resolve(
+    path: Path, given: LoadArguments, *, afresh: bool = False, to_replace: bool = False
+) -> Resolved:
     """Open the model and find its Spec. One source supplies all of it, never a merge.
 
-    With `afresh`, as with any argument, a reader comes before what was stored.
+    With `afresh`, as with any argument, a reader comes before what was stored, and the sidecar
+    inside the model before the one beside it. Setting that one aside gets a warning, unless the
+    caller is about `to_replace` it.
     """
     model = open_model(path)
-    if not (given or afresh) and (stored := _stored(model)):
-        return stored
-    # A reader goes by the trained order. The game's labels apply to what it found.
+    if not (given or afresh) and (stored := stored_spec(model)):
+        return Resolved(model, *stored)
+    found = described_by(lambda arguments: _read(model, arguments, afresh=afresh), given)
+    if found.is_from_reader and not to_replace:
+        warn_if_set_aside(model, found.spec)
+    return found
+
+
+def described_by(read: Callable[[LoadArguments], Resolved], given: LoadArguments) -> Resolved:
+    """What `read` finds, with the game's labels. A reader itself goes by the trained order."""
     spaces = {field: getattr(given, field) for field in ("observations", "actions")}
     spaces = {field: named for field, named in spaces.items() if named}
     plain: dict[str, Any] = {field: without_labels(named) for field, named in spaces.items()}
-    found = _read(model, replace(given, **plain))
+    found = read(replace(given, **plain))
     for field, named in spaces.items():
         found = replace(found, spec=labelled(found.spec, field, named))
     return found
 
 
-def _read(model: Model, given: LoadArguments) -> Resolved:
+def _read(model: Model, given: LoadArguments, *, afresh: bool) -> Resolved:
     if (spec := read_spec(model, given)) is not None:
-        return Resolved(model, spec, f"the reader for {spec.exporter}")
-    if stored := _stored(model):
-        renamed = rename_actions(stored.spec, given, stored.source)
-        return Resolved(model, renamed, stored.source)
+        return Resolved(model, spec, f"the reader for {spec.exporter}", is_from_reader=True)
+    if stored := (embedded_spec(model) if afresh else None) or stored_spec(model):
+        return Resolved(model, rename_actions(stored.spec, given, stored.source), stored.source)
     inputs, outputs = (", ".join(map(str, ports)) for ports in (model.inputs, model.outputs))
     raise BridgeError(
         f"{model.path}: no sidecar describes it, and no exporter that we know writes the inputs "
@@ -138,16 +151,6 @@ def _read(model: Model, given: LoadArguments) -> Resolved:
         "SPACE`; docs/exporters.md lists the forms that we know.",
         "unknown_exporter",
     )
-
-
-def _stored(model: Model) -> Resolved | None:
-    beside = sidecar.sidecar_path(model.path)
-    if beside.exists():
-        return Resolved(model, sidecar.read_sidecar(beside), f"the sidecar {beside}")
-    if embedded := model.metadata.get(sidecar.METADATA_KEY):
-        spec = sidecar.from_text(embedded, f"{model.path}, embedded sidecar")
-        return Resolved(model, spec, "the sidecar embedded in its metadata")
-    return None
 
 
 def _spaces(space: object, argument: str, bare_name: str) -> NamedSpaces | None:

@@ -1,5 +1,6 @@
 """The Spec as JSON: `NAME.bridge.json` beside a model, or embedded in its metadata."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -19,6 +20,9 @@ FORMAT_VERSIONS = (1, 2)
 METADATA_KEY = "policy_bridge.sidecar"
 SUFFIX = ".bridge.json"
 _LINE_WIDTH = 100
+# The origin rides on "$schema", the only key outside the Spec that every release accepts.
+_SCHEMA_NAME = "urn:policy-bridge:sidecar"
+_ORIGIN_MARK = "#export="
 
 
 def sidecar_path(model: Path) -> Path:
@@ -74,11 +78,39 @@ def from_text(text: str, source: str) -> Spec:
 
 
 def read_sidecar(path: Path) -> Spec:
-    return from_text(read_text(path), str(path))
+    return read_with_origin(path)[0]
 
 
-def write_sidecar(path: Path, spec: Spec) -> None:
-    write_atomically(path, to_text(spec))
+def read_with_origin(path: Path) -> tuple[Spec, str | None]:
+    """The Spec, and the fingerprint of the embedded sidecar that it was written for, if any."""
+    document = parse_json(read_text(path), str(path))
+    spec = from_document(document, str(path))
+    return spec, str(document.get("$schema")).partition(_ORIGIN_MARK)[2] or None
+
+
+def write_sidecar(path: Path, spec: Spec, embedded: str | None = None) -> None:
+    """`embedded` is the sidecar inside the model, by which a later export shows this one stale."""
+    origin = origin_of(embedded)
+    mark = {"$schema": f"{_SCHEMA_NAME}{_ORIGIN_MARK}{origin}"} if origin else {}
+    write_atomically(path, _lay_out({**mark, **to_document(spec)}, 0, 0) + "\n")
+
+
+def origin_of(embedded: str | None) -> str | None:
+    try:
+        return fingerprint(from_text(embedded, "the embedded sidecar")) if embedded else None
+    except BridgeError:
+        return None
+
+
+def fingerprint(spec: Spec) -> str:
+    """A hash of all in `spec` that bears on an action."""
+    return hashlib.sha256(json.dumps(_settings(spec), sort_keys=True).encode()).hexdigest()[:16]
+
+
+def differences(one: Spec, other: Spec) -> list[str]:
+    """The fields that bear on an action, and differ."""
+    ours, theirs = _settings(one), _settings(other)
+    return [name for name in Spec.__struct_fields__ if ours.get(name) != theirs.get(name)]
 
 
 def json_schema() -> dict[str, Any]:
@@ -94,6 +126,14 @@ def json_schema() -> dict[str, Any]:
         "required": ["format_version", *root["required"]],
         "$defs": definitions,
     }
+
+
+def _settings(spec: Spec) -> dict[str, Any]:
+    # Read back first, so that a Spec and its sidecar, where 1.0 is 1, are spelt alike.
+    document = to_document(from_document(to_document(spec), "the Spec"))
+    for observation in document["observations"]:
+        observation.pop("statistics", None)
+    return {k: v for k, v in document.items() if k not in ("exporter", "assumptions")}
 
 
 def _later_features(value: object) -> Iterator[tuple[int, str]]:

@@ -42,7 +42,8 @@ def test_the_sidecar_comes_before_the_metadata(tmp_path):
     embed(path, named("embedded"))
     assert list(bridge.load(path).act([1, 2])) == ["embedded"]
     sidecar.write_sidecar(tmp_path / "m.bridge.json", named("beside"))
-    assert list(bridge.load(path).act([1, 2])) == ["beside"]
+    with pytest.warns(UserWarning, match="differs in 'actions'"):
+        assert list(bridge.load(path).act([1, 2])) == ["beside"]
 
 
 def test_arguments_run_the_reader_afresh(tmp_path):

@@ -1,0 +1,84 @@
+"""Choosing between the sidecar beside a model and the one embedded in it."""
+
+from typing import NamedTuple
+
+from bridge.errors import BridgeError, listing, warn_user
+from bridge.models import Model
+from bridge.readers import read_spec
+from bridge.readers.load_arguments import LoadArguments
+from bridge.spec import Spec, sidecar
+from bridge.spec.slips import likely_slips
+
+
+class Stored(NamedTuple):
+    """A Spec, and in words where it came from."""
+
+    spec: Spec
+    source: str
+
+
+def embedded_spec(model: Model) -> Stored | None:
+    if not (text := model.metadata.get(sidecar.METADATA_KEY)):
+        return None
+    spec = sidecar.from_text(text, f"{model.path}, embedded sidecar")
+    return Stored(spec, "the sidecar embedded in its metadata")
+
+
+def stored_spec(model: Model) -> Stored | None:
+    """The sidecar beside `model`, unless another export left it there and nobody edited it."""
+    path = sidecar.sidecar_path(model.path)
+    if not path.exists():
+        return embedded_spec(model)
+    spec, origin = sidecar.read_with_origin(path)
+    try:
+        embedded = embedded_spec(model)
+    except BridgeError:
+        embedded = None  # The sidecar beside it may be the user's cure for that.
+    if embedded and origin != sidecar.fingerprint(embedded.spec):
+        differing = sidecar.differences(spec, embedded.spec)
+        problem = (
+            f"{path} differs in {listing(differing)} from the sidecar inside {model.path.name}"
+        )
+        if differing and origin == sidecar.fingerprint(spec):
+            warn_user(
+                f"{problem}. Another export left it there, so the one inside is used. "
+                "`policy-bridge init MODEL --force` replaces it."
+            )
+            return embedded
+        # `init --decision-period` has always been the way to add a period.
+        if set(differing) - {"decision_period"}:
+            warn_user(
+                f"{problem}, and is used, but may be another export's. `policy-bridge init MODEL` "
+                "confirms it for this model, and with --force replaces it."
+            )
+    for slip in _own_slips(model, spec, embedded):
+        warn_user(f"{path}: {slip}")
+    return Stored(spec, f"the sidecar {path}")
+
+
+def warn_if_set_aside(model: Model, used: Spec) -> None:
+    """Arguments win over a sidecar, which may hold a fix that the user has forgotten."""
+    path = sidecar.sidecar_path(model.path)
+    if not path.exists():
+        return
+    try:
+        differing = sidecar.differences(sidecar.read_sidecar(path), used)
+    except BridgeError:
+        return
+    if differing:
+        warn_user(
+            f"{path} was set aside, since arguments describe the model, but it differs from them "
+            f"in {listing(differing)}. To use it, give no space, algorithm, config or statistics."
+        )
+
+
+def _own_slips(model: Model, spec: Spec, embedded: Stored | None) -> list[str]:
+    """The slips that the export itself does not explain, such as an input that it dropped."""
+    if not (slips := likely_slips(spec)):
+        return []
+    try:
+        given = LoadArguments(spec.action_spaces)
+        original = embedded.spec if embedded else read_spec(model, given)
+    except BridgeError:
+        original = None
+    return [slip for slip in slips if not original or slip not in likely_slips(original)]
