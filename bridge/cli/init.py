@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class LayoutKind(str, Enum):
     MEANS_LOGITS = "means-logits"
     MEANS_SPREADS_LOGITS = "means-spreads-logits"
+    MEANS_STDS_LOGITS = "means-stds-logits"
     FINISHED = "finished"
 
 

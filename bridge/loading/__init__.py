@@ -12,7 +12,7 @@ from bridge.local_policy import LocalPolicy
 from bridge.lowering import MismatchError
 from bridge.models import Model, open_model
 from bridge.models.sessions import Hardware
-from bridge.readers import read_spec
+from bridge.readers import read_spec, unknown_exporter
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.rename import rename_actions
 from bridge.spec import NamedSpaces, Spec
@@ -143,14 +143,7 @@ def _read(model: Model, given: LoadArguments, *, afresh: bool) -> Resolved:
         return Resolved(model, spec, f"the reader for {spec.exporter}", is_from_reader=True)
     if stored := (embedded_spec(model) if afresh else None) or stored_spec(model):
         return Resolved(model, rename_actions(stored.spec, given, stored.source), stored.source)
-    inputs, outputs = (", ".join(map(str, ports)) for ports in (model.inputs, model.outputs))
-    raise BridgeError(
-        f"{model.path}: no sidecar describes it, and no exporter that we know writes the inputs "
-        f"{inputs} with the outputs {outputs}. "
-        "Say what its outputs mean with `policy-bridge init MODEL --layout LAYOUT --action-space "
-        "SPACE`; docs/exporters.md lists the forms that we know.",
-        "unknown_exporter",
-    )
+    raise unknown_exporter(model)
 
 
 def _spaces(space: object, argument: str, bare_name: str) -> NamedSpaces | None:
