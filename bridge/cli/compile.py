@@ -17,7 +17,7 @@ def compile_model(
     to: Annotated[
         str,
         typer.Option(
-            "--to", metavar="gdscript|csharp|cpp", help="The language.", show_default=False
+            "--to", metavar="gdscript|csharp|c|cpp", help="The language.", show_default=False
         ),
     ],
     output: Annotated[
@@ -27,7 +27,7 @@ def compile_model(
             "-o",
             metavar="OUT",
             help="The file to write, which also names the class; by default NAME.policy.gd, "
-            "NamePolicy.cs or NAME.policy.hpp, beside the model.",
+            "NamePolicy.cs, NAME_policy.c or NAME.policy.hpp, beside the model.",
         ),
     ] = None,
     no_check: Annotated[
@@ -37,9 +37,9 @@ def compile_model(
     flags: ModelFlags,
     as_json: AsJson = False,
 ) -> None:
-    """Make one GDScript, C# or C++ file that is the whole policy, with no dependency.
+    """Make one GDScript, C#, C or C++ file that is the whole policy, with no dependency.
 
-    The result is run and compared with the model, if Godot, .NET or a C++ compiler is found.
+    The result is run and compared with the model, if Godot, .NET or a compiler is found.
     """
     from bridge.compiler import compile_policy, language_named
     from bridge.loading import open_policy
@@ -50,20 +50,23 @@ def compile_model(
     output = output or source.with_name(language.file_name(source.stem))
     with reporting_disagreement(output, as_json):
         compiled = compile_policy(policy, language, output, check=not no_check)
-    agreement = compiled.agreement
+    agreement, written = compiled.agreement, " and ".join(map(str, compiled.files))
     if as_json:
         say_json(
             {
                 "ok": True,
                 "output": str(output),
+                "files": list(map(str, compiled.files)),
                 "language": language.name,
                 "check": agreement and dataclasses.asdict(agreement),
                 "not_checked": "--no-check was given" if no_check else compiled.obstacle,
             }
         )
     elif agreement:
-        say(f"Wrote {output}. Checked with {language.tools}: {agreement}.")
+        say(f"Wrote {written}. Checked with {language.tools}: {agreement}.")
     else:
-        say(f"Wrote {output}, but {'did' if no_check else 'could'} not check it against the model.")
+        say(
+            f"Wrote {written}, but {'did' if no_check else 'could'} not check it against the model."
+        )
     if compiled.obstacle:
         warn(f"warning: the compiled policy was not run: {compiled.obstacle}")

@@ -1,6 +1,5 @@
 """A compiled file as a Policy, run by its language's real tools."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +8,12 @@ from bridge.baking.saving import every_mask, state_or_zeros
 from bridge.checking import Batch
 from bridge.compiler.driver import Driver
 from bridge.compiler.languages import language_of
-from bridge.compiler.printing import SIDECAR_MARK
+from bridge.compiler.record import read_record
 from bridge.errors import BridgeError
 from bridge.files import read_text
 from bridge.models.onnx_model import MAX_MODEL_BYTES
 from bridge.policy import Policy, Step
-from bridge.spec import Spec, sidecar
+from bridge.spec import Spec
 
 
 class CompiledPolicy(Policy):
@@ -34,7 +33,7 @@ class CompiledPolicy(Policy):
         ]
         rows = np.hstack([part.reshape(agents, part.size // agents) for part in parts])
         ends = np.cumsum([action.space.size for action in spec.actions])
-        *shares, state = np.split(self._driver.step(self._index, rows), ends, axis=1)
+        *shares, state = np.split(self._driver.step(self._index, rows, batch.seed), ends, axis=1)
         actions = {
             action.name: share.astype(action.dtype).reshape(agents, *action.space.array_shape)
             for action, share in zip(spec.actions, shares, strict=True)
@@ -57,14 +56,9 @@ def open_compiled(path: Path) -> Policy:
         BridgeError: It is no such file, or its language's tools are missing or refuse it.
     """
     source, language = read_text(path, limit=MAX_MODEL_BYTES), language_of(path)
-    mark = re.search(rf"^(?:#|//) {SIDECAR_MARK}(\w+) (.*)$", source, re.MULTILINE)
-    if language is None or mark is None:
-        raise BridgeError(
-            f"{path}: expected a GDScript, C# or C++ file from `policy-bridge compile`, whose last "
-            "line is a sidecar, got another file or one cut short. Compile the model again."
-        )
-    spec = sidecar.from_text(mark[2], f"{path}, last line")
+    record = read_record(source if language else "", path)
+    assert language is not None
     try:
-        return CompiledPolicy(spec, mark[1], Driver(language, [source]))
+        return CompiledPolicy(record.spec, record.revision, Driver(language, [source]))
     except BridgeError as error:
         raise BridgeError(f"{path} cannot be run: {error}", error.code) from None

@@ -1,25 +1,13 @@
-"""Printing a program as one C++17 header, for builds without exceptions or RTTI."""
+"""Printing a program as one C++17 header over the C kernels, with no exceptions or RTTI."""
 
-import functools
-
-from bridge.compiler import printing
-from bridge.compiler.printing import Syntax, Unit
-from bridge.compiler.program import (
-    Dense,
-    Field,
-    Gather,
-    Instruction,
-    Map,
-    Program,
-    Reduce,
-    Require,
-    Run,
-)
+from bridge.compiler import c, printing
+from bridge.compiler.tensors.program import Field
+from bridge.compiler.unit import Unit
+from bridge.limits import SEED_LIMIT
+from bridge.noise import next_seed
 from bridge.spec import Box, Discrete
 
 _TEMPLATE = "policy.hpp.in"
-# MSVC takes no longer string, even in pieces.
-_MAX_LITERAL = 65_000
 # Keywords, then names that common platforms define as macros.
 _RESERVED = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
@@ -34,34 +22,22 @@ _RESERVED = """
     std stderr stdin stdout sun unix
 """.split()  # noqa: SIM905 - a list would take a hundred lines
 
-_number = functools.partial(
-    printing.float_literal,
-    infinity="std::numeric_limits<float>::infinity()",
-    nan="std::numeric_limits<float>::quiet_NaN()",
-)
-_SYNTAX = Syntax(
-    {
-        **printing.C_FAMILY,
-        **printing.calls("std::{}".format),
-        "power": "std::pow({}, {})",
-        "sigmoid": "1.0f / (1.0f + std::exp(-{}))",
-    },
-    _number,
-    "table_{}",
-)
-
 
 def print_cpp(unit: Unit) -> str:
-    program = unit.program
+    program, name = unit.program, printing.class_name(unit.stem, _TEMPLATE)
     inputs = printing.identifiers(
         program.observations, "observation", printing.snake_case, _RESERVED
     )
     outputs = printing.identifiers(program.actions, "action", printing.snake_case, _RESERVED)
+    required = (c.refusal(field.missing, "bad_mask") for field in program.masks if field.missing)
     return printing.fill(
         _TEMPLATE,
-        **printing.common_slots(unit),
-        name=printing.class_name(unit.stem, _TEMPLATE),
-        description=_description(unit.description),
+        **c.c_slots(unit, f"pb_of_{name}"),
+        name=name,
+        model_name=c.string(next(iter(unit.source_hashes))),
+        can_sample=str(program.sampled is not None).lower(),
+        seed_stride=next_seed(0),
+        seed_limit=SEED_LIMIT,
         observation_members=[_member(field, inputs[field.name]) for field in program.observations],
         action_members=[_member(field, outputs[field.name]) for field in program.actions],
         mask_members=[
@@ -69,34 +45,20 @@ def print_cpp(unit: Unit) -> str:
             f"  // {printing.remark(field)}"
             for field in program.masks
         ],
+        without_masks=[f"return {next(required, 'act(observations, Masks(), actions)')};"],
         read_observations=[
-            f"put(observations.{inputs[field.name]}, m + {field.start});"
+            f"put(observations.{inputs[field.name]}, observations_.data() + {field.start});"
             for field in program.observations
         ],
         read_masks=[
-            f"put(masks.{outputs[field.name]}, m + {program.observation_size + field.start});"
+            f"put(masks.{outputs[field.name]}, masks_.data() + {field.start});"
             for field in program.masks
         ],
         write_actions=[
-            f"take(m + {program.action_start + field.start}, actions.{outputs[field.name]});"
+            f"take(actions_.data() + {field.start}, actions.{outputs[field.name]});"
             for field in program.actions
         ],
-        instructions=[line for step in program.instructions for line in _statement(step)],
-        constants=_constants(program),
     )
-
-
-def _string(text: str) -> str:
-    # Unlike a hexadecimal escape, an octal one cannot swallow the character after it.
-    literal = printing.quoted(text, lambda c: "".join(f"\\{byte:03o}" for byte in c.encode()))
-    return literal.replace("??", "?\\?").replace("??", "?\\?")  # no trigraphs
-
-
-def _description(text: str) -> list[str]:
-    if len(text) <= _MAX_LITERAL:
-        return [*map(_string, printing.pieces(text))]
-    rows = (", ".join(map(str, piece.encode())) + "," for piece in printing.pieces(text, 18))
-    return [*rows, "0"]
 
 
 def _member(field: Field, identifier: str) -> str:
@@ -108,50 +70,3 @@ def _member(field: Field, identifier: str) -> str:
             f"std::array<{'float' if is_float else 'int'}, {field.size}> {identifier}{{}};"
         )
     return f"{declaration}  // {printing.remark(field)}"
-
-
-def _constants(program: Program) -> list[str]:
-    arrays = {f"table_{index}": table for index, table in enumerate(program.tables)}
-    arrays |= {f"layer_{i}": printing.widened(layer) for i, layer in enumerate(program.layers)}
-    lines = []
-    for name, array in arrays.items():
-        kind = "float" if array.dtype.kind == "f" else "int"
-        lines.append(f"alignas(16) static constexpr {kind} {name}[{array.size}] = {{")
-        lines += [*printing.number_lines(array, _number), "};"]
-    return lines
-
-
-def _statement(step: Instruction) -> list[str]:
-    match step:
-        case Map(size=1):
-            return [f"{_SYNTAX.assignment(step)};"]
-        case Map("tanh" | "sigmoid" as function, (Run(source, 1),), target, size):
-            return [
-                f"{function}_of<{end - start}>(m + {source + start}, m + {target + start});"
-                for start, end in _stretches(size)
-            ]
-        case Map():
-            return [
-                f"for (int i = {start}; i < {end}; ++i) {_SYNTAX.assignment(step)};"
-                for start, end in _stretches(step.size)
-            ]
-        case Gather(places, target, size):
-            return [
-                f"for (int i = 0; i < {size}; ++i) m[{target} + i] = m[table_{places.index}[i]];"
-            ]
-        case Reduce(function, source, length, target, size):
-            return [f"{function}_of(m + {source}, {length}, m + {target}, {size});"]
-        case Dense(layer, source, inputs, target):
-            return [f"dense<{inputs}>(layer_{layer}, m + {source}, m + {target});"]
-        case Require(test, source, size, message, low, high):
-            bounds = f", {_number(low)}, {_number(high)}" if test == "whole" else ""
-            return [
-                f"if (!all_{test}<{size}>(m + {source}{bounds}))",
-                f"    return {_string(message)};",
-            ]
-
-
-def _stretches(size: int) -> list[tuple[int, int]]:
-    """Whole vectors and the rest: at -O2, GCC vectorises only a loop that leaves nothing over."""
-    whole = size - size % 4
-    return [(start, end) for start, end in ((0, whole), (whole, size)) if start < end]

@@ -2,11 +2,12 @@
 
 import contextlib
 import queue
+import re
 import subprocess
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -14,10 +15,15 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.compiler.languages import Language
+from bridge.compiler.processes import raise_if_disk_is_full
 from bridge.errors import BridgeError
 
 _SILENT_SECONDS = 600
 _EXIT_SECONDS = 5
+
+
+class NoRoomError(BridgeError):
+    """The temporary folder cannot take the files that building and running need."""
 
 
 class Driver:
@@ -27,7 +33,8 @@ class Driver:
         self._tools = language.tools
         self._lock = threading.Lock()
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        with contextlib.ExitStack() as stack:
+        self._is_flat = language.is_flat
+        with _using_temporary_files(), contextlib.ExitStack() as stack:
             self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             self._process = subprocess.Popen(
                 language.build(self._folder, sources),
@@ -46,20 +53,22 @@ class Driver:
     def close(self) -> None:
         self._release()
 
-    def step(self, index: int, rows: Array) -> Array:
+    def step(self, index: int, rows: Array, seed: int | None = None) -> Array:
         """Each row's actions and next state, from its observations, masks and state."""
-        with self._lock:
+        with self._lock, _using_temporary_files():
             if not self._release.alive:
                 raise BridgeError("the compiled policy is closed. Open it again.", "closed")
             request, reply = self._folder / "request.bin", self._folder / "reply.bin"
             # Some file systems wait for the disk when a file is overwritten, but not for a new one.
             for file in (request, reply):
                 file.unlink(missing_ok=True)
-            rows.astype("<f4").tofile(request)
+            request.write_bytes(rows.astype("<f4").tobytes())
             assert self._process.stdin
             # If the process has ended, its last words say more than a broken pipe.
             with contextlib.suppress(OSError):
-                self._process.stdin.write(f"{index} {len(rows)}\n".encode())
+                line = f"{index} {len(rows)} {-1 if seed is None else seed}"
+                line = line.rpartition(" ")[0] if self._is_flat else line
+                self._process.stdin.write(f"{line}\n".encode())
             self._await_reply()
             return np.fromfile(reply, "<f4").reshape(len(rows), -1)
 
@@ -69,15 +78,27 @@ class Driver:
             while (line := self._lines.get(timeout=_SILENT_SECONDS)) is not None:
                 if line == "@done":
                     return
-                if line.startswith("@refused "):
-                    raise BridgeError(line.removeprefix("@refused "), "bad_output")
+                if refusal := re.fullmatch(r"@refused (?:([a-z]+_[a-z]+) )?(.*)", line):
+                    raise BridgeError(refusal[2], refusal[1] or "bad_output")
                 problem = line or problem
                 # Godot carries on after a script fails.
                 if line.startswith("SCRIPT ERROR"):
                     break
         self._process.kill()
         self.close()
+        raise_if_disk_is_full(problem)
         raise BridgeError(f"{self._tools} could not run the compiled policy: {problem[:400]}")
+
+
+@contextlib.contextmanager
+def _using_temporary_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NoRoomError(
+            f"the temporary folder cannot be used to build and run it ({error.strerror}). Make "
+            "room there, or set the variable TMPDIR to another folder."
+        ) from None
 
 
 def _forward(output: IO[bytes], lines: "queue.SimpleQueue[str | None]") -> None:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from bridge.compiler import toolchains
+from bridge.compiler import c, csharp, gdscript, toolchains
 from bridge.compiler.cpp import print_cpp
-from bridge.compiler.csharp import print_csharp
-from bridge.compiler.gdscript import print_gdscript
-from bridge.compiler.printing import Unit, pascal_case
+from bridge.compiler.printing import pascal_case
+from bridge.compiler.unit import Unit
 from bridge.errors import BridgeError, brief, listing, suggestion
 
 
@@ -19,6 +19,7 @@ class Language:
     Attributes:
         suffixes: The extensions that its files may have.
         file_name: The usual name for the compiled form of a model with a given stem.
+        print_header: For a language that has a `.h` file beside the source.
     """
 
     name: str
@@ -27,18 +28,37 @@ class Language:
     file_name: Callable[[str], str]
     print: Callable[[Unit], str]
     build: Callable[[Path, Sequence[str]], list[str]]
+    print_header: Callable[[Unit], str] | None = None
+    is_flat: bool = False
+
+
+def _parts(module: Any, name: str) -> dict[str, Any]:
+    is_flat, printer = module.Unit is not Unit, getattr(module, f"print_{name}")
+    return {
+        "print": (lambda unit: printer(unit.flat())) if is_flat else printer,
+        "build": getattr(module, f"build_{name}", getattr(toolchains, f"build_{name}")),
+        "is_flat": is_flat,
+    }
 
 
 GDSCRIPT = Language(
-    "gdscript", "Godot", (".gd",), "{}.policy.gd".format, print_gdscript, toolchains.build_gdscript
+    "gdscript", "Godot", (".gd",), "{}.policy.gd".format, **_parts(gdscript, "gdscript")
 )
 CSHARP = Language(
     "csharp",
     ".NET",
     (".cs",),
     lambda stem: f"{pascal_case(stem) or stem}Policy.cs",
-    print_csharp,
-    toolchains.build_csharp,
+    **_parts(csharp, "csharp"),
+)
+C = Language(
+    "c",
+    "a C compiler",
+    (".c",),
+    "{}_policy.c".format,
+    c.print_c,
+    toolchains.build_c,
+    c.print_c_header,
 )
 CPP = Language(
     "cpp",
@@ -48,7 +68,7 @@ CPP = Language(
     print_cpp,
     toolchains.build_cpp,
 )
-LANGUAGES = {language.name: language for language in (GDSCRIPT, CSHARP, CPP)}
+LANGUAGES = {language.name: language for language in (GDSCRIPT, CSHARP, C, CPP)}
 
 
 def language_named(name: str) -> Language:

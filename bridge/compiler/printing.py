@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import resources
+from pathlib import Path
 from string import Template
 
 import numpy as np
@@ -109,7 +109,7 @@ def calls(spell: Callable[[str], str]) -> dict[Function, str]:
 
 
 def template(name: str) -> str:
-    return (resources.files(__package__) / "templates" / name).read_text(encoding="utf-8")
+    return (Path(__file__).with_name("templates") / name).read_text(encoding="utf-8")
 
 
 def fill(name: str, /, **slots: object) -> str:

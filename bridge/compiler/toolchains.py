@@ -1,36 +1,34 @@
 """Finding each language's real tools, and building compiled policies into a small driver.
 
-A driver reads `INDEX ROWS` from its input, steps policy INDEX on each row of `request.bin`
-(observations, masks, state), writes `reply.bin` (actions, state), and prints `@done` or
-`@refused MESSAGE`. Both files hold float32 numbers.
+A driver reads `INDEX ROWS SEED` from its input, steps policy INDEX on the rows of `request.bin`
+(observations, masks, state) as one crowd, writes `reply.bin` (actions, state), and prints `@done`
+or `@refused CODE MESSAGE`. Both files hold float32 numbers, and a seed of -1 is none.
 """
 
 import json
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bridge.compiler.c_compilers import build_program, find_compiler
 from bridge.compiler.printing import fill
+from bridge.compiler.processes import MissingToolError as MissingToolError
+from bridge.compiler.processes import build, find_tool, output_of
+from bridge.compiler.record import read_record
 from bridge.errors import BridgeError
 
-_BUILD_SECONDS = 900
 _OLDEST_GODOT = (4, 4)  # for the driver's way of reading its input
 _OLDEST_DOTNET = 6
 _ASSEMBLIES = ("Private.CoreLib", "Runtime", "Console", "Memory", "Numerics.Vectors")
 
 
-class MissingToolError(BridgeError):
-    """A language's tools are not on this machine."""
-
-
 def find_godot() -> str:
     wanted = "Godot 4.4 or later"
-    godot = _find(wanted, "GODOT", "godot", "godot4")
-    version = re.search(r"^(\d+)\.(\d+)", _output([godot, "--version"]), re.MULTILINE)
+    godot = find_tool(wanted, "GODOT", "godot", "godot4")
+    version = re.search(r"^(\d+)\.(\d+)", output_of([godot, "--version"]), re.MULTILINE)
     if not version or (int(version[1]), int(version[2])) < _OLDEST_GODOT:
         raise MissingToolError(f"{godot} is not {wanted}. Point the variable GODOT at one that is.")
     return godot
@@ -48,8 +46,8 @@ class DotNet:
 def find_dotnet() -> DotNet:
     root = os.environ.get("DOTNET_ROOT")
     host = (root and shutil.which("dotnet", path=root)) or shutil.which("dotnet")
-    sdk = host and _newest(_output([host, "--list-sdks"]), "")
-    runtime = host and _newest(_output([host, "--list-runtimes"]), "Microsoft.NETCore.App ")
+    sdk = host and _newest(output_of([host, "--list-sdks"]), "")
+    runtime = host and _newest(output_of([host, "--list-runtimes"]), "Microsoft.NETCore.App ")
     if not (host and sdk and runtime):
         raise MissingToolError(
             "the .NET SDK, 6 or later, was not found. "
@@ -58,14 +56,12 @@ def find_dotnet() -> DotNet:
     return DotNet(str(Path(host).absolute()), sdk / "Roslyn" / "bincore" / "csc.dll", runtime)
 
 
+def find_c_compiler() -> str:
+    return find_compiler("c")[-1]
+
+
 def find_cpp_compiler() -> str:
-    compiler = _find("g++ or clang++", "CXX", "g++", "clang++", "c++")
-    # macOS has stubs of these names until its tools are installed, and MSVC has other options.
-    if not _output([compiler, "--version"]):
-        raise MissingToolError(
-            f"{compiler} is no working g++ or clang++. Point the variable CXX at one."
-        )
-    return compiler
+    return find_compiler("cpp")[-1]
 
 
 def godot_program(folder: Path, settings: str = "") -> list[str]:
@@ -80,7 +76,10 @@ def dotnet_program(folder: Path) -> list[str]:
     dotnet = find_dotnet()
     references = [f"-r:{dotnet.runtime / f'System.{name}.dll'}" for name in _ASSEMBLIES]
     options = ["-nologo", "-optimize", "-nullable:enable", "-out:driver.dll", *references]
-    _build([dotnet.host, str(dotnet.compiler), *options, "*.cs"], folder)
+    # Unlike MSBuild, the compiler defines no symbols of its own.
+    if int(dotnet.runtime.name.split(".")[0]) >= 8:
+        options.append("-define:NET8_0_OR_GREATER")
+    build([dotnet.host, str(dotnet.compiler), *options, "*.cs"], folder)
     settings = {
         "framework": {"name": "Microsoft.NETCore.App", "version": dotnet.runtime.name},
         "configProperties": {"System.Globalization.Invariant": True},
@@ -91,43 +90,54 @@ def dotnet_program(folder: Path) -> list[str]:
 
 def cpp_program(folder: Path, *options: str) -> list[str]:
     """Build `driver.cpp` in `folder`, and return the command that runs it."""
-    compiler = find_cpp_compiler()
-    _build([compiler, "-std=c++17", "-O2", *options, "driver.cpp", "-o", "driver.exe"], folder)
-    return [str(folder / "driver.exe")]
+    return build_program("cpp", folder, options)
 
 
 def build_gdscript(folder: Path, sources: Sequence[str]) -> list[str]:
     """Each builder writes the sources and a driver into `folder`, and returns how to run it."""
-    policies = [f'preload("{file}"),' for file in _write_sources(folder, sources, ".gd")]
+    policies = [f'preload("{file}"),' for file in write_sources(folder, sources, ".gd")]
     _write(folder / "driver.gd", fill("driver.gd.in", policies=policies))
     return godot_program(folder)
 
 
 def build_csharp(folder: Path, sources: Sequence[str]) -> list[str]:
-    _write_sources(folder, sources, ".cs")
+    write_sources(folder, sources, ".cs")
     policies = [
         f"(new {name}().Step, {name}.ObservationSize, {name}.MaskSize, {name}.StateSize, "
         f"{name}.ActionSize),"
-        for name in (f"global::{_class_in(source)}" for source in sources)
+        for name in (f"global::{class_in(source)}" for source in sources)
     ]
     _write(folder / "driver.cs", fill("driver.cs.in", policies=policies))
     return dotnet_program(folder)
 
 
 def build_cpp(folder: Path, sources: Sequence[str]) -> list[str]:
-    includes = [f'#include "{file}"' for file in _write_sources(folder, sources, ".hpp")]
-    policies = [f"serve<::{_class_in(source)}>," for source in sources]
+    includes = [f'#include "{file}"' for file in write_sources(folder, sources, ".hpp")]
+    policies = [f"serve<::{class_in(source)}>," for source in sources]
     _write(folder / "driver.cpp", fill("driver.cpp.in", includes=includes, policies=policies))
     return cpp_program(folder)
 
 
-def _find(wanted: str, variable: str, *names: str) -> str:
-    chosen = os.environ.get(variable)
-    for name in [chosen] if chosen else names:
-        if found := shutil.which(name):
-            return str(Path(found).absolute())
-    where = f"at {chosen}" if chosen else "on the PATH"
-    raise MissingToolError(f"{wanted} was not found {where}. Set the variable {variable} to it.")
+def build_c(folder: Path, sources: Sequence[str]) -> list[str]:
+    write_c_driver(folder, sources)
+    return build_program("c", folder)
+
+
+def write_c_driver(folder: Path, sources: Sequence[str]) -> None:
+    files, policies = write_sources(folder, sources, ".c"), []
+    for file, source in zip(files, sources, strict=True):
+        name = _found(r"^POLICY_BRIDGE_API size_t (\w+)_workspace_size", source)
+        spec = read_record(source, Path(file)).spec
+        sizes = (
+            sum(observation.space.size for observation in spec.observations),
+            sum(spec.mask_sizes.values()),
+            spec.state_size,
+            sum(action.space.size for action in spec.actions),
+        )
+        functions = f"{name}_workspace_size, {name}_step, {name}_error_code"
+        policies.append(f"{{{functions}, {', '.join(map(str, sizes))}}},")
+    includes = [f'#include "{file}"' for file in files]
+    _write(folder / "driver.c", fill("c/driver.c.in", includes=includes, policies=policies))
 
 
 def _newest(listed: str, prefix: str) -> Path | None:
@@ -139,48 +149,18 @@ def _newest(listed: str, prefix: str) -> Path | None:
     return Path(folder, version)
 
 
-def _output(command: list[str]) -> str:
-    """What `command` prints, or nothing if it fails."""
-    try:
-        done = _run(command, None)
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return "" if done.returncode else done.stdout
+def class_in(source: str) -> str:
+    return _found(r"^(?:public sealed )?class (\w+)", source)
 
 
-def _run(command: list[str], folder: Path | None) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        command,
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        timeout=_BUILD_SECONDS,
-        check=False,
-    )
-
-
-def _build(command: list[str], folder: Path) -> None:
-    try:
-        done = _run(command, folder)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise BridgeError(f"{command[0]} could not build the compiled policy: {error}") from None
-    if done.returncode:
-        lines = done.stdout.strip().splitlines()
-        gist = next((line for line in lines if "error" in line), " ".join(lines[-3:]))
-        raise BridgeError(f"{command[0]} could not build the compiled policy: {gist[:400]}")
-
-
-def _class_in(source: str) -> str:
-    found = re.search(r"^(?:public sealed )?class (\w+)", source, re.MULTILINE)
+def _found(name_pattern: str, source: str) -> str:
+    found = re.search(name_pattern, source, re.MULTILINE)
     if not found:
-        raise BridgeError("expected a class in the compiled policy, got none. Compile it again.")
+        raise BridgeError("expected the compiled policy's name in it, got none. Compile it again.")
     return found[1]
 
 
-def _write_sources(folder: Path, sources: Sequence[str], suffix: str) -> list[str]:
+def write_sources(folder: Path, sources: Sequence[str], suffix: str) -> list[str]:
     files = [f"policy_{index}{suffix}" for index in range(len(sources))]
     for file, source in zip(files, sources, strict=True):
         _write(folder / file, source)

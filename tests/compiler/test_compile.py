@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import bridge
-from bridge.compiler import cpp, open_compiled, printing
+from bridge.compiler import open_compiled, printing
 from bridge.compiler.languages import CPP, GDSCRIPT
+from bridge.compiler.tensors.operators import OPERATORS
 from bridge.spec import Box, Observation
 from bridge.spec.sidecar import write_sidecar
 from tests.support import made_up
@@ -115,11 +116,11 @@ def test_the_script_records_its_sources_and_is_the_same_each_time(adder, cli):
 
 @pytest.mark.cpp
 @pytest.mark.parametrize(
-    ("spelling", "message"), [("{} - {}", "the source gives"), ("{} plus {}", "could not build")]
+    ("kernel", "message"), [("subtract", "the source gives"), ("plus", "could not build")]
 )
-def test_a_result_that_fails_its_check_replaces_nothing(spelling, message, adder, cli, monkeypatch):
+def test_a_result_that_fails_its_check_replaces_nothing(kernel, message, adder, cli, monkeypatch):
     require_tools(CPP)
-    monkeypatch.setitem(cpp._SYNTAX.functions, "add", spelling)
+    monkeypatch.setitem(OPERATORS, "Add", lambda x, y: x.map(kernel, y))
     output = adder.with_name("policy.hpp")
     output.write_text("the last good one")
     result = cli("compile", adder, "--to", "cpp", "-o", output)
@@ -144,28 +145,19 @@ def test_a_file_that_we_did_not_write_is_not_run(tmp_path):
         open_compiled(tmp_path / "player.gd")
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("sb3-ppo-image-hwc", "'Conv'"), ("mlgo-inlining", "got TFLite")]
-)
-def test_what_cannot_be_compiled_is_refused_by_name(name, message, cli, tmp_path):
-    case = Case(name)
+def test_tflite_is_refused(cli, tmp_path):
+    case = Case("mlgo-inlining")
     result = cli("compile", case.model, "--to", "cpp", "-o", tmp_path / "p.hpp", *case.flags)
     assert result.code == 2
-    assert message in result.err
+    assert "got TFLite" in result.err
     assert not list(tmp_path.iterdir())
 
 
-def test_large_attention_is_refused_by_name(cli, tmp_path):
-    graph = """g (float[n, 4096] x) => (float[n, 64, 64] y) {
-        square = Reshape(x, shape)
-        y = MatMul(square, square)
-    }"""
-    spec, shape = made_up.plain_spec(4096, 4096), np.array([-1, 64, 64])
-    result = cli(
-        "compile", made_up.save(tmp_path / "m.onnx", graph, spec, shape=shape), "--to", "cpp"
-    )
+def test_an_operator_that_cannot_be_compiled_is_refused_by_its_node(adder, cli, monkeypatch):
+    monkeypatch.delitem(OPERATORS, "ArgMax")
+    result = cli("compile", adder, "--to", "c")
     assert result.code == 2
-    assert "'MatMul' on large computed matrices" in result.err
+    assert re.search(r"cannot compile the ArgMax node '\w+'", result.err)
 
 
 @pytest.mark.parametrize(

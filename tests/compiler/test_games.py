@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -154,18 +153,6 @@ def test_cpp_still_refuses_nan_under_fast_math(tmp_path, monkeypatch):
 
 
 @pytest.mark.cpp
-def test_cpp_and_that_gcc_vectorises_it_at_o2(tmp_path, monkeypatch):
+def test_cpp_with_gcc(tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", require_program("g++"))
-    if "Free Software Foundation" not in "".join(output_of(["g++", "--version"])):
-        missing("g++ is not GCC")
-    check_cpp(tmp_path, "-fopt-info-vec=vectorised.txt")
-    if int(output_of(["g++", "-dumpversion"])[0].split(".")[0]) < 12:
-        missing("GCC vectorises at -O2 from version 12")
-    report = (tmp_path / "vectorised.txt").read_text()
-    lines = (tmp_path / "zoo.hpp").read_text().splitlines()
-    loops = [
-        " ".join(lines[int(number) - 1 : int(number) + 1])
-        for number in re.findall(r"zoo.hpp:(\d+):\d+: optimized: loop vectorized", report)
-    ]
-    assert any("a * w[j] + b * w[width + j]" in loop for loop in loops)
-    assert any("s = y[i] * y[i]" in loop for loop in loops)
+    check_cpp(tmp_path)

@@ -185,6 +185,7 @@ class Field:
 
     Attributes:
         row: For a list of entities, the size of one; zeros stand for those left out. Else 0.
+        missing: For a mask that the sidecar requires, the "bad_mask" refusal if it is not given.
     """
 
     name: str
@@ -192,6 +193,7 @@ class Field:
     start: int
     size: int
     row: int = 0
+    missing: str = ""
 
 
 @dataclass(frozen=True)

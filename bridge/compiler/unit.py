@@ -1,0 +1,109 @@
+"""A policy made ready for any language's printer."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bridge._version import __version__
+from bridge.baking import bake
+from bridge.baking.saving import check_baked
+from bridge.compiler.record import CompileRecord, fingerprint
+from bridge.compiler.tensors.program import Program
+from bridge.compiler.tensors.translation import translate
+from bridge.files import reading
+from bridge.local_policy import LocalPolicy
+from bridge.spec import InGraph, Spec, sidecar
+from bridge.spec.description import describe
+
+
+@dataclass(frozen=True)
+class Unit:
+    """All that one generated file holds.
+
+    Attributes:
+        stem: The file's name without its extension, from which its class is named.
+        description: The `policy` object of a describe reply, as JSON in ASCII.
+        source_hashes: The SHA-256 of each file that it was made from, by its path from the
+            model's folder. The model is first.
+    """
+
+    program: Program
+    record: CompileRecord
+    stem: str
+    description: str
+    source_hashes: Mapping[str, str]
+    flat: Callable[[], Any]
+
+    @property
+    def spec(self) -> Spec:
+        return self.record.spec
+
+    @property
+    def revision(self) -> str:
+        return self.record.revision
+
+
+def make_unit(policy: LocalPolicy, stem: str, folder: Path | None = None) -> Unit:
+    """`policy` for a file whose name has `stem`, in `folder` or else beside the model."""
+    model, baked, spec = policy.model, bake(policy, masks=True), policy.spec
+    sampled = None if spec.sampling_obstacle else bake(policy, masks=True, sampled=True)
+    program = translate(spec, baked, sampled, str(model.path))
+    check_baked(policy, baked)
+    # The noise is inside the compiled file, as it is inside some graphs.
+    actions = (msgspec.structs.replace(action, sampling=InGraph()) for action in baked.spec.actions)
+    interface = baked.spec.replace(actions=tuple(actions)) if sampled else baked.spec
+    files = [*model.files, sidecar.sidecar_path(model.path)]
+    sources = {_path_from(folder or model.path.parent, file): fingerprint(file) for file in files}
+    hashes = {_path_from(model.path.parent, file): _sha256(file) for file in files if file.exists()}
+
+    def flat() -> Any:
+        from bridge.compiler import printing, translation
+
+        text = json.dumps(describe(baked.spec, model.path.stem, policy.revision))
+        old = translation.translate(baked, str(model.path))
+        return printing.Unit(old, baked.spec, policy.revision, stem, text, hashes)
+
+    return Unit(
+        program,
+        CompileRecord(interface, policy.revision, sources),
+        stem,
+        json.dumps(describe(spec, model.path.stem, policy.revision) | {"extras": []}),
+        hashes,
+        flat,
+    )
+
+
+def common_slots(unit: Unit) -> dict[str, object]:
+    """The slots that every language's template has."""
+    program = unit.program
+    return {
+        "version": __version__,
+        "sources": ", ".join(map(json.dumps, unit.source_hashes)),
+        "sidecar": str(unit.record),
+        "observation_size": program.observation_size,
+        "mask_size": program.mask_size,
+        "state_size": program.state_size,
+        "action_size": program.action_size,
+        "memory_size": program.memory_size,
+        "state_start": program.state_start,
+        "block": program.block,
+    }
+
+
+def _path_from(folder: Path, file: Path) -> str:
+    target = file.parent.resolve() / file.name
+    try:
+        return Path(os.path.relpath(target, folder.resolve())).as_posix()
+    except ValueError:  # another drive, on Windows
+        return target.as_posix()
+
+
+def _sha256(file: Path) -> str:
+    with reading(file):
+        return hashlib.sha256(file.read_bytes()).hexdigest()
