@@ -31,7 +31,7 @@ def install_godot(project: Path, *, force: bool = False) -> Installed:
     _record_interpreter(root)
     installed.next_steps += [
         "Enable Policy Bridge under Project > Project Settings > Plugins.",
-        "Add a PolicyBridge node to the scene, in place of any Sync node, and set its Model Path.",
+        "Add a PolicyBridge node to the scene and set its Model Path.",
     ]
     return installed
 

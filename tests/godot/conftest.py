@@ -1,7 +1,9 @@
+import shutil
+
 import pytest
 
 from bridge.spec.sidecar import sidecar_path, write_sidecar
-from tests.conformance.peer import ScriptedPeer
+from tests.conformance.peer import ScriptedPeer, X
 from tests.godot.cases import SERVED
 from tests.godot.game import Game, running_game
 from tests.support.godot import make_project
@@ -59,3 +61,30 @@ def play(game, server):
 def peer():
     with ScriptedPeer() as running:
         yield running
+
+
+@pytest.fixture
+def echo(game, peer):
+    """Start the game on the scripted peer, whose action is 10 plus the steps remembered."""
+
+    def echo(**properties):
+        game.start(address=peer.address, **properties)
+        game.add("a", obs={X: [10, 10]})
+
+    return echo
+
+
+@pytest.fixture
+def compiled(cli, models, project, request):
+    """Compile a copy of a case's model, with any changes to its Spec, and give its path."""
+
+    def compiled(case, **changes):
+        folder = project / request.node.name[:80] / case.name
+        model = shutil.copytree(models[case].parent, folder) / case.model.name
+        if changes:
+            write_sidecar(sidecar_path(model), case.load().spec.replace(**changes))
+        result = cli("compile", model, "--to", "gdscript", "--no-check")
+        assert result.code == 0, result
+        return model
+
+    return compiled

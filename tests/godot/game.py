@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 
 from tests.conformance.driver import running_driver
+from tests.conformance.peer import Y
 from tests.conformance.served import assert_actions, episode_starts
 from tests.support.godot import complaints, godot_command
 from tests.support.servers import wait_until
@@ -16,6 +17,7 @@ PATIENT_MSEC, HASTY_MSEC = 20_000, 20
 SERVER, COMPILED = 1, 2
 HOLD, NEUTRAL = 0, 1
 DECLARED, SORTED = 1, 2
+INHERIT, DISABLED = 0, 4
 
 
 @dataclass
@@ -46,10 +48,14 @@ class Game:
         self._log_start = len(self._whole_log())
         self.pid = None
 
-    def start(self, **properties):
-        """By default it decides on every tick, and a busy machine does not make it fall back."""
+    def start(self, *children, **properties):
+        """By default it decides on every tick, and a busy machine does not make it fall back.
+
+        Each child is a name, a script and properties, and enters the tree with the scene.
+        """
         settings = {"decision_period": 1, "deadline_msec": PATIENT_MSEC, **properties}
-        self.pid = self._driver.ask("start", properties=settings)["pid"]
+        others = [{"name": n, "script": s, "properties": _plain(p)} for n, s, p in children]
+        self.pid = self._driver.ask("start", properties=settings, children=others)["pid"]
 
     def stop(self):
         if self.pid:
@@ -64,6 +70,14 @@ class Game:
 
     def get(self, name, member):
         return self._driver.ask("get", name=name, property=member)["value"]
+
+    def direct(self, method, agent, *arguments):
+        asked = {"method": method, "agent": agent, "arguments": _plain(arguments)}
+        return self._driver.ask("direct", **asked)["value"]
+
+    def pace(self, **changes):
+        """Change the engine's properties, and give its physics rate and time scale."""
+        return self._driver.ask("pace", changes=changes)["pace"]
 
     def tick(self, ticks=1, *, until_acting=False, **changes):
         answer = self._driver.ask(
@@ -110,6 +124,11 @@ def situation(case, t):
     return {"obs": case.part("obs", t), "done": episode_starts(case)[t]} | (
         {"masks": masks} if masks else {}
     )
+
+
+def said(tick, agent="a"):
+    """The scripted peer's answers to an agent in a tick."""
+    return [action[Y][0] for action in tick.actions[agent]]
 
 
 def assert_trainers_action(action, case, t):

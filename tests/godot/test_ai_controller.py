@@ -52,7 +52,7 @@ def test_a_bare_model_gets_its_sidecar_and_the_script_the_trainers_actions(game,
     model, path = bare(case)
     game.start(model_path=path, key_order=DECLARED, decision_period=0)
     add_controller(game, case)
-    first = game.tick(until_acting=True).action()
+    first = game.tick().action()  # The game waits for the sidecar and the server.
     assert_trainers_action(first, case, 0)
     assert type(first["jump"]) is float, "training delivered choices as floats"
     for t in range(1, 64):
@@ -84,9 +84,23 @@ def test_differing_key_orders_are_asked_about_and_the_answer_obeyed(game, bare):
         return tick
 
     assert "Set Key Order" in first_tick().fallbacks[0]["message"]
+    misspelt = first_tick(action_order=["a_move", "jump"]).fallbacks[0]["message"]
+    assert "Action Order: expected all of 'z_jump', 'a_move', got 'a_move', 'jump'" in misspelt
     assert list(model.parent.iterdir()) == [model]
     action = first_tick(key_order=SORTED).action()
     assert_trainers_action({"move": action["a_move"], "jump": action["z_jump"]}, case, 0)
+
+
+def test_any_order_a_path_from_windows_and_a_switch_of_size_one_are_taken(game, bare):
+    case = Case("godot-sb3-mixed-binary")
+    heads = declared_actions(case) | {"jump": {"size": 1, "action_type": "discrete"}}
+    declared = {name: heads[name] for name in ("move", "turn", "jump", "fire")}
+    windows_path = bare(case)[1].removeprefix("res://").replace("/", "\\")
+    game.start(action_order=["other", *heads], key_order=SORTED, wait_for_server=False)
+    add_controller(game, case, action_space=declared, onnx_model_path=windows_path)
+    assert game.tick().actions["a"] == [], "the game is not held"
+    game.assert_replays(case, slice(16))
+    assert game.complaints == []
 
 
 def test_a_wrong_observation_size_on_the_first_run_gives_one_error_and_no_sidecar(game, bare):
@@ -128,6 +142,7 @@ CHANGES = {
     "renamed": ({"brake": {"size": 2, "action_type": "discrete"}}, {}, "'fire', 'brake'"),
     "resized": ({"gear": {"size": 4, "action_type": "discrete"}}, {}, "is one of 3 choices"),
     "other-kind": ({"fire": {"size": 2, "action_type": "continuous"}}, {}, "has 2 numbers"),
+    "listed-order": ({}, {"action_order": ["gear", "aim", "fire", "turn"]}, "says 'gear', 'aim'"),
     "other-order": ({}, {"key_order": SORTED}, "Key Order says 'aim', 'fire', 'gear', 'turn'"),
 }
 

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+from tests.conformance.peer import X
 from tests.conformance.served import MIXED, RECURRENT, episode_starts
 from tests.godot.cases import declared_actions
-from tests.godot.game import assert_trainers_action, situation
+from tests.godot.game import assert_trainers_action, said, situation
+from tests.support.servers import wait_until
 
 pytestmark = pytest.mark.godot
 
@@ -89,3 +91,22 @@ def test_a_controller_and_a_plain_agent_each_get_their_own_form(game, sharers):
     assert [type(tick.action(name)["gear"]) for name in "ad"] == [int, float]
     assert_trainers_action(tick.action("d"), MIXED, 0)
     assert game.get("d", "done") is False
+
+
+@pytest.mark.parametrize("pipelined", [False, True])
+def test_spread_agents_share_the_period_evenly_and_keep_their_turns(game, echo, peer, pipelined):
+    def acting(ticks):
+        return ["".join(n for n, got in game.tick().actions.items() if got) for _ in range(ticks)]
+
+    echo(decision_period=3, spread_decisions=True, pipelined=pipelined)
+    for name in "bcdefg":
+        game.add(name, obs={X: [10, 10]})
+    game.tick(int(pipelined))
+    assert acting(6) == ["adg", "be", "cf"] * 2
+    game.remove("b")
+    game.remove("e")
+    game.add("h", obs={X: [10, 10]})
+    assert acting(3) == ["adg", "h", "cf"]
+    tick = game.tick(3)
+    assert [said(tick, name) for name in "afh"] == [[13], [13], [11]]
+    wait_until(lambda: len(peer.steps) == 12 + pipelined, "one request a tick")

@@ -4,8 +4,9 @@ import contextlib
 
 import psutil
 import pytest
+import zmq
 
-from tests.conformance.peer import Connection, X, Y
+from tests.conformance.peer import Connection, X, Y, command, greeting
 from tests.conformance.served import MIXED, RECURRENT, episode_starts
 from tests.godot.cases import declared_actions
 from tests.godot.game import (
@@ -13,9 +14,13 @@ from tests.godot.game import (
     HOLD,
     NEUTRAL,
     PATIENT_MSEC,
+    Game,
     assert_trainers_action,
+    running_game,
+    said,
     situation,
 )
+from tests.support.godot import make_project
 from tests.support.servers import serving, wait_until
 
 pytestmark = pytest.mark.godot
@@ -26,21 +31,6 @@ PATIENT = {"deadline_msec": PATIENT_MSEC}
 
 def ignore(connection, reply):
     """A peer's way of staying silent."""
-
-
-@pytest.fixture
-def echo(game, peer):
-    """Start the game on the scripted peer, whose action is 10 plus the steps remembered."""
-
-    def echo(**properties):
-        game.start(address=peer.address, **properties)
-        game.add("a", obs={X: [10, 10]})
-
-    return echo
-
-
-def said(tick):
-    return [action[Y][0] for action in tick.actions["a"]]
 
 
 @pytest.mark.parametrize(("fallback", "expected"), [(HOLD, 11), (NEUTRAL, 0)])
@@ -133,6 +123,57 @@ def test_before_any_answer_the_declared_space_gives_the_fallback(game, peer):
     game.add("a", "controller", action_space=declared_actions(RECURRENT))
     tick = game.tick()
     assert (tick.codes, tick.action()) == (["timeout"], {"steer": [0], "pedal": 0})
+
+
+def refusal_by(game, address):
+    game.start(address=address, **HASTY)
+    game.add("a")
+    (event,) = wait_until(lambda: [e for e in game.tick().fallbacks if e["code"] != "timeout"])
+    assert event["code"] == "unauthorized"
+    assert address in event["message"]
+    return event["message"]
+
+
+def test_a_server_that_wants_encryption_is_named_as_such(game):
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as router:
+        router.curve_publickey, router.curve_secretkey = zmq.curve_keypair()
+        router.curve_server = True
+        port = router.bind_to_random_port("tcp://127.0.0.1")
+        assert "asks for CURVE security" in refusal_by(game, f"tcp://127.0.0.1:{port}")
+
+
+def test_a_refused_handshake_gives_the_servers_reason_as_plain_text(game, peer):
+    peer.handshake = greeting() + command(b"ERROR", b"\x0c400 \x1bgo away")
+    assert "it said '400 go away'" in refusal_by(game, peer.address)
+
+
+def test_on_the_web_a_server_is_out_of_reach_for_want_of_sockets(tmp_path, peer):
+    project = make_project(tmp_path)
+    settings = project / "project.godot"
+    settings.write_text('_custom_features="web"\n' + settings.read_text())
+    with running_game(project) as driver:
+        game = Game(driver, project)
+        game.start(address=peer.address)
+        game.add("a", obs={X: [10, 10]})
+        assert "On the web Godot has no sockets" in game.tick().fallbacks[0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("sleep", "waited", "left", "expected"),
+    [
+        (50, 900, 9_100, False),
+        (50, 1_100, 8_900, True),
+        (1_000, 1_100, 8_900, False),
+        (1_000, 9_000, 1_000, False),
+        (1_000, 30_000, 470_000, True),
+        (1_000, 499_000, 1_000, False),
+    ],
+)
+def test_a_long_sleep_neither_delays_a_quick_answer_nor_overruns_the_deadline(
+    engine, sleep, waited, left, expected
+):
+    answer = engine.ask("may_sleep", sleep_usec=sleep, usec_waited=waited, usec_left=left)
+    assert answer["value"] is expected
 
 
 def test_a_misspelt_address_gives_one_error(game):

@@ -33,6 +33,16 @@ def test_an_image_may_come_in_any_form_that_holds_it(game, play, case, form):
     game.assert_replays(case, slice(4))
 
 
+@pytest.mark.parametrize("form", ["bytes", "hex"])
+def test_a_cameras_alpha_is_dropped_where_training_had_none(game, play, form):
+    play(IMAGE)
+    ((name, image),) = IMAGE.part("obs", 0).items()
+    with_alpha = np.pad(image, [(0, 0), (0, 0), (0, 1)], constant_values=255)
+    assert_trainers_action(
+        game.tick(a={"obs": {name: with_alpha}, "form": form}).action(), IMAGE, 0
+    )
+
+
 def test_a_lone_observation_may_come_bare_and_hold_booleans(game, play):
     play(MIXED)
     mixed = game.tick(a={"obs": [True, False, 1, *[0.5] * 6]}).action()
@@ -106,6 +116,42 @@ def test_another_period_is_obeyed_with_one_warning(game, play):
     assert "trained to decide every 4 ticks, but Decision Period is 2" in warning
 
 
+@pytest.mark.parametrize(
+    ("pace", "seconds"),
+    [
+        ({"physics_ticks_per_second": 120}, "0.0333"),
+        ({"time_scale": 8}, "0.5333"),
+        ({"physics_ticks_per_second": 480, "time_scale": 8}, None),
+        ({"time_scale": 0}, None),
+    ],
+)
+def test_another_pace_than_trainings_gives_one_warning_whenever_it_begins(
+    game, echo, peer, pace, seconds
+):
+    described = peer.description()
+    described["policy"] |= {"decision_period": 4, "decision_seconds": 4 / 60}
+    peer.description = lambda: described
+    echo(decision_period=0)
+    game.tick(4)
+    assert game.complaints == []
+    game.pace(**pace)
+    game.tick(12)
+    expected = f"every 0.0667 s of game time, but decides every {seconds} s"
+    assert [expected in each for each in game.complaints] == ([True] if seconds else [])
+
+
+def test_a_policy_that_requires_masks_gives_no_action_without_them(game, echo, peer):
+    described = peer.description()
+    choice = {"name": "go", "mask_size": 2, "space": {"type": "discrete", "n": 2}}
+    described["policy"]["actions"] = [choice | {"masks": "required"}]
+    peer.description = lambda: described
+    echo()
+    game.add("b", "sharer")
+    tick = game.tick()
+    assert [(e["agents"], e["code"]) for e in tick.fallbacks] == [(["a", "b"], "bad_mask")]
+    assert (tick.actions, peer.steps) == ({"a": [], "b": []}, [])
+
+
 def test_a_seed_draws_what_an_agent_draws_in_python(game, play):
     play(MIXED, sampling_seed=7)
     agent = MIXED.load().agent(seed=7)
@@ -118,6 +164,7 @@ MISTAKES = {
     "too-few": ({"obs": {"obs": [0] * 8}}, "expected 9 numbers (shape [9]), got 8"),
     "misnamed": ({"obs": {"Obs": [0] * 9}}, "expected it from get_obs(), got 'Obs'"),
     "text": ({"obs": {"obs": [0] * 8 + ["1"]}}, "expected numbers, got a String"),
+    "nested": ({"obs": {"obs": [1] * 8 + [[1, 1]]}}, "expected 9 numbers (shape [9]), got 10"),
     "bytes": ({"obs": {"obs": [0] * 9}, "form": "bytes"}, "expected floats, got bytes"),
 }
 
@@ -175,6 +222,29 @@ def test_a_recording_never_replaces_an_earlier_one(game, play, models, cli, tmp_
     game.assert_replays(IMAGE, slice(2))
     assert earlier.read_text() == "earlier"
     assert cli("parity", models[IMAGE], tmp_path / f"{IMAGE}-2.jsonl").code == 0
+
+
+def test_a_recording_leaves_a_name_that_another_game_is_taking(game, echo, tmp_path):
+    (tmp_path / "echo-1.jsonl.lock").mkdir()
+    echo(trace_folder=str(tmp_path))
+    game.tick()
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["echo-1.jsonl.lock", "echo-2.jsonl"]
+
+
+def test_a_replaced_model_is_recorded_in_a_trace_of_its_own(game, echo, peer, tmp_path):
+    echo(trace_folder=str(tmp_path))
+    game.tick(2)
+    peer.revision = "second"
+    game.tick(3)
+    assert [len(each.read_text().splitlines()) for each in sorted(tmp_path.iterdir())] == [2, 3]
+
+
+def test_the_overlay_names_the_entries_of_a_box_by_their_labels(game, echo, peer):
+    described = peer.description()
+    described["policy"]["actions"][0]["space"]["labels"] = ["left_knee", "[b]hip"]
+    peer.description = lambda: described
+    echo(show_overlay=True, decision_period=100)
+    assert game.overlay()["text"].count("left_knee 10.00  [b]hip 10.00") == 2
 
 
 def test_the_overlay_shows_the_connection_the_timing_and_an_agents_step(game, play, server):

@@ -25,19 +25,6 @@ exclude_filter=""
 """
 
 
-@pytest.fixture
-def compiled(cli, models, project, request):
-    """Compile a copy of a case's model, and return that copy's path."""
-
-    def compiled(case):
-        folder = shutil.copytree(models[case].parent, project / request.node.name[:60])
-        result = cli("compile", folder / case.model.name, "--to", "gdscript")
-        assert result.code == 0, result
-        return folder / case.model.name
-
-    return compiled
-
-
 def test_a_compiled_policy_takes_the_servers_place_with_memory_and_masks(game, compiled):
     case = RECURRENT_MASKED
     game.start(model_path=str(compiled(case)), runtime=COMPILED, decision_period=0)
@@ -68,8 +55,7 @@ def test_only_a_real_change_makes_a_compiled_policy_stale(game, compiled):
         game.add("a")
         game.assert_replays(MIXED, slice(2))
         game.stop()
-        assert len(game.complaints) == warnings
-    assert "model.policy.gd is older than" in game.complaints[0]
+        assert game.log.count("model.policy.gd is older than") == warnings
 
 
 def test_a_missing_compiled_policy_is_named(game, models):

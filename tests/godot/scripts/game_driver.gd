@@ -2,6 +2,7 @@ extends "line_driver.gd"
 ## A game that a test builds and advances, one real physics tick at a time.
 
 const Bridge := preload("res://addons/policy_bridge/policy_bridge.gd")
+const Channel := preload("res://addons/policy_bridge/internal/channel.gd")
 
 const _PATIENCE_MSEC := 50_000
 
@@ -12,20 +13,44 @@ var _events := []
 func op_start(command: Dictionary) -> Dictionary:
 	_scene = Node.new()
 	_scene.name = "Game"
-	root.add_child(_scene)
 	var bridge := Bridge.new()
 	bridge.name = "Bridge"
 	_assign(bridge, command.properties)
 	bridge.policy_loaded.connect(_on_policy_loaded)
 	bridge.fell_back.connect(_on_fell_back)
 	_scene.add_child(bridge)
+	for child: Dictionary in command.children:
+		op_add(child)
+	root.add_child(_scene)
 	return {"ok": true, "pid": OS.get_process_id()}
 
 
 func op_stop(_command: Dictionary) -> Dictionary:
 	_scene.free()
 	_events = []
+	Engine.physics_ticks_per_second = 60
+	Engine.time_scale = 1.0
 	return {"ok": true}
+
+
+func op_pace(command: Dictionary) -> Dictionary:
+	for property: String in command.changes:
+		Engine.set(property, command.changes[property])
+	return {"ok": true, "pace": [Engine.physics_ticks_per_second, Engine.time_scale]}
+
+
+## Calls one of the node's methods on an agent.
+func op_direct(command: Dictionary) -> Dictionary:
+	var arguments: Array = [_scene.get_node(command.agent)] + with_nans(command.arguments)
+	return {"ok": true, "value": _scene.get_node("Bridge").callv(command.method, arguments)}
+
+
+func op_may_sleep(command: Dictionary) -> Dictionary:
+	var usual := Channel.sleep_usec
+	Channel.sleep_usec = command.sleep_usec
+	var may_sleep := Channel.may_sleep(command.usec_waited, command.usec_left)
+	Channel.sleep_usec = usual
+	return {"ok": true, "value": may_sleep}
 
 
 func op_add(command: Dictionary) -> Dictionary:

@@ -8,6 +8,8 @@ var obs := []
 var is_packed := false
 ## A sibling that this agent frees when it acts.
 var victim := ""
+## A sibling that this agent asks to decide when it acts.
+var next := ""
 var received := []
 
 
@@ -24,6 +26,8 @@ func get_obs() -> Dictionary:
 
 func set_action(action: Dictionary) -> void:
 	received.append(action)
+	if next:
+		get_parent().get_node("Bridge").decide_now(get_parent().get_node(next))
 	if victim:
 		get_parent().get_node(victim).free()
 		victim = ""

@@ -18,7 +18,7 @@ const PBMasks := preload("internal/masks.gd")
 const PBResult := preload("result.gd")
 const PBTensors := preload("internal/tensors.gd")
 
-const _FORMAT_VERSION := 1
+const _NEWEST_FORMAT := 2
 
 var _readers: Array[PBActionReader] = []
 var _fields: Dictionary[String, PBField] = {}
@@ -72,8 +72,9 @@ func decode(outputs: Dictionary, masks := {}, agents := 1) -> PBResult:
 
 func _read(sidecar: Dictionary) -> String:
 	var version: Variant = sidecar.get("format_version")
-	if not PBDocuments.is_whole(version, _FORMAT_VERSION, _FORMAT_VERSION):
-		return "Expected a sidecar whose format_version is %d, got %s." % [_FORMAT_VERSION, version]
+	if not PBDocuments.is_whole(version, 1, _NEWEST_FORMAT):
+		var expected := "Expected a sidecar whose format_version is 1 to %d, got %s."
+		return expected % [_NEWEST_FORMAT, version]
 	var unknown := PBKnownFields.fault_in(sidecar)
 	if unknown:
 		return unknown

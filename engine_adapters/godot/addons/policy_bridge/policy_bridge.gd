@@ -1,11 +1,13 @@
 @tool
 class_name PolicyBridge
 extends Node
-## Drives the agents of a group with a trained policy. It takes the place of a Sync node.
+## Drives the agents of a group with a trained policy.
 ##
 ## An agent is a node with [code]get_obs()[/code] and [code]set_action(action)[/code], such as
-## an AIController2D or AIController3D. All agents of a policy decide in one request. When no
+## an AIController2D or AIController3D. All agents of a policy decide in one call. When no
 ## answer comes by the deadline, they take a fallback and the game goes on.
+## [br][br]
+## Beside Godot RL Agents' Sync node, it stands back while that trains, and takes over otherwise.
 
 ## A policy is ready, for the first time or after its model was replaced.
 signal policy_loaded(policy: String)
@@ -29,14 +31,14 @@ enum KeyOrder {
 }
 
 # As a type, a game's own `class_name Agent` would win over a constant here, hence the prefix.
-const PBAgent := preload("internal/agent.gd")
 const PBCrowd := preload("internal/crowd.gd")
+const PBDispatcher := preload("internal/dispatcher.gd")
+const PBKeyOrder := preload("internal/key_order.gd")
 const PBOverlay := preload("internal/overlay.gd")
-const PBPolicySource := preload("internal/policy_source.gd")
 const PBRecorder := preload("internal/recorder.gd")
-const PBReporter := preload("internal/reporter.gd")
-const PBResult := preload("result.gd")
+const PBSettings := preload("internal/settings.gd")
 const PBSetupCheck := preload("internal/setup_check.gd")
+const PBSyncWatch := preload("internal/sync_watch.gd")
 
 ## The trained model, or a compiled policy. An agent's own [code]onnx_model_path[/code] comes first.
 @export_file("*.onnx", "*.tflite", "*.gd") var model_path := "":
@@ -49,16 +51,22 @@ const PBSetupCheck := preload("internal/setup_check.gd")
 @export var agent_group := &"AGENT"
 ## The order in which training saw the actions, which a bare Godot RL Agents model cannot show.
 @export var key_order := KeyOrder.ASK
+## Any other order: the actions' names as training saw them. It comes before [member key_order].
+@export var action_order := PackedStringArray()
 
 @export_group("Decisions")
-## Physics ticks from one decision to the next, like Sync's Action Repeat. 0 follows the policy.
+## Physics ticks from one decision to the next. 0 follows Sync's Action Repeat, or else the policy.
 @export_range(0, 32, 1, "or_greater") var decision_period := 0
-## The longest that a tick waits for a policy's answer.
+## The longest that a tick waits for a server's answer.
 @export_range(0.0, 100.0, 0.1, "or_greater", "suffix:ms") var deadline_msec := 10.0
 ## What agents do when there is no answer. It is never a masked choice.
 @export var fallback := Fallback.HOLD
 ## Let the game run while the policy thinks. Actions then arrive a tick or more late.
 @export var pipelined := false
+## Let a share of the agents decide in each tick of the period, and not all in its first.
+@export var spread_decisions := false
+## Let an agent decide out of turn when the choice that it holds becomes masked.
+@export var decide_when_masked := false
 ## With 0 or more, actions are drawn from the trainer's distribution, repeatably.
 @export var sampling_seed := -1
 
@@ -67,6 +75,8 @@ const PBSetupCheck := preload("internal/setup_check.gd")
 @export var address := ""
 ## Which policy at [member address], if it has several. An agent's own name comes first.
 @export var policy_name := ""
+## Hold the game while the node starts a server, so that agents act from their first tick.
+@export var wait_for_server := true
 
 @export_group("Debugging")
 ## Show observations, actions, timing and the connection over the game.
@@ -80,49 +90,39 @@ const PBSetupCheck := preload("internal/setup_check.gd")
 ## exported, so that it is never saved in a scene.
 var token := ""
 
-var _crowds: Dictionary[String, PBCrowd] = {}
+var _dispatcher: PBDispatcher
+var _sync: PBSyncWatch
 var _recorders: Array[PBRecorder] = []
-var _members: Array[Node] = []
-var _agents: Dictionary[int, PBAgent] = {}
-var _bystanders: Array[Node] = []
-var _agents_seen := 0
-var _ticks := 0
 var _overlay: PBOverlay
-var _reporter: PBReporter
+
+
+func _init() -> void:
+	if not Engine.is_editor_hint():
+		_dispatcher = PBDispatcher.new()
+		_dispatcher.crowd_formed.connect(_on_crowd_formed)
+		_dispatcher.policy_loaded.connect(policy_loaded.emit)
+		_dispatcher.fell_back.connect(fell_back.emit)
 
 
 func _enter_tree() -> void:
 	if not Engine.is_editor_hint():
-		_reporter = PBReporter.new()
+		_sync = PBSyncWatch.new()
+		if agent_group == PBSyncWatch.GROUP:
+			_sync.watch(get_tree())
 
 
 func _physics_process(_delta: float) -> void:
-	if Engine.is_editor_hint():
-		return
-	var members := get_tree().get_nodes_in_group(agent_group)
-	if members != _members:
-		_members = members
-		_take_roll()
-	_update_overlay()
-	if _ticks % (decision_period if decision_period > 0 else PBAgent.SYNC_PERIOD) == 0:
-		for bystander: Node in _bystanders:
-			PBAgent.clear_done(bystander)
-	_ticks += 1
-	for crowd: PBCrowd in _crowds.values():
-		# An agent's action may have changed the scene.
-		if is_inside_tree():
-			_configure(crowd)
-			crowd.tick()
+	if not Engine.is_editor_hint() and _prepare():
+		_update_overlay()
+		_dispatcher.tick()
 
 
 func _exit_tree() -> void:
-	for crowd: PBCrowd in _crowds.values():
-		crowd.policy.close()
-	_crowds = {}
+	if Engine.is_editor_hint():
+		return
+	_dispatcher.close()
+	_sync = null
 	_recorders = []
-	_members = []
-	_agents = {}
-	_bystanders = []
 	if _overlay:
 		_overlay.queue_free()
 		_overlay = null
@@ -132,66 +132,72 @@ func _get_configuration_warnings() -> PackedStringArray:
 	return PBSetupCheck.warnings(self, model_path, address)
 
 
-func _take_roll() -> void:
-	var staying: Dictionary[int, PBAgent] = {}
-	_bystanders = []
-	for member: Node in _members:
-		var id := member.get_instance_id()
-		if _agents.has(id):
-			staying[id] = _agents[id]
-		elif not member.has_method(&"get_obs") or not member.has_method(&"set_action"):
-			_reporter.report_stranger(member, agent_group)
-		elif PBAgent.is_for_us(member):
-			staying[id] = _enlist(member)
-		else:
-			_bystanders.append(member)
-	_agents = staying
-	for crowd: PBCrowd in _crowds.values():
-		crowd.keep_only(_is_enlisted)
+## Gives [param agent] another model, or with [member address] another policy by name. It starts
+## afresh at that policy's next decision. An empty [param model] takes the choice back.
+func set_policy(agent: Node, model: String) -> void:
+	_dispatcher.set_policy(agent, model)
 
 
-func _is_enlisted(agent: PBAgent) -> bool:
-	return is_instance_valid(agent.node) and _agents.get(agent.node.get_instance_id()) == agent
+## What [param agent] remembers, to be saved with the game. It is empty at the start of an
+## episode, and for a policy with no memory.
+func get_memory(agent: Node) -> PackedFloat32Array:
+	return _dispatcher.agent_of(agent).memory()
 
 
-func _enlist(member: Node) -> PBAgent:
-	var agent := PBAgent.new(member, _agents_seen)
-	_agents_seen += 1
-	var source := PBPolicySource.new(member, int(runtime), model_path, address, policy_name)
-	if not _crowds.has(source.key()):
-		var period := decision_period if decision_period > 0 else agent.usual_period()
-		_add_crowd(source.key(), PBCrowd.new(source.open(member, token, int(key_order), period)))
-	_crowds[source.key()].join(agent)
-	return agent
+## Gives [param agent] a [param memory] from [method get_memory], or with none starts it afresh.
+## Memory that does not fit its policy is refused, with an error in the log.
+func set_memory(agent: Node, memory := PackedFloat32Array()) -> Error:
+	return _dispatcher.set_memory(agent, memory)
 
 
-func _add_crowd(key: String, crowd: PBCrowd) -> void:
-	_crowds[key] = crowd
-	_configure(crowd)
-	# Binding the crowd itself would keep it alive for ever.
-	crowd.described.connect(_on_described.bind(key))
-	crowd.fell_back.connect(_on_fell_back.bind(key))
-	if trace_folder:
-		_recorders.append(PBRecorder.new(trace_folder))
-		crowd.answered.connect(_recorders[-1].record)
-	if _overlay:
-		_overlay.add_crowd(crowd)
+## Has [param agent] observe and act now, even if it is paused, and says whether it acted on the
+## policy's answer. Called during a decision, as from [code]set_action()[/code], it returns false
+## and the agent decides in the next tick.
+func decide_now(agent: Node) -> bool:
+	return _prepare() and _dispatcher.decide_now(agent)
 
 
-func _configure(crowd: PBCrowd) -> void:
-	crowd.decision_period = decision_period
-	crowd.deadline_usec = int(deadline_msec * 1000.0)
-	crowd.holds_actions = fallback == Fallback.HOLD
-	crowd.is_pipelined = pipelined
-	crowd.key_order = int(key_order)
-	crowd.sampling_seed = sampling_seed
+## A paused agent keeps its memory, and is left alone except by [method decide_now].
+func set_paused(agent: Node, paused: bool) -> void:
+	_dispatcher.set_paused(agent, paused)
+
+
+## Whether [method set_paused] has paused [param agent].
+func is_paused(agent: Node) -> bool:
+	return _dispatcher.agent_of(agent).is_paused
+
+
+## Passes the properties on, and says whether the agents are ours to drive.
+func _prepare() -> bool:
+	if _sync == null or _sync.is_training():
+		return false
+	var settings := _dispatcher.settings
+	settings.tree = get_tree()
+	settings.group = agent_group
+	settings.sync_mode = _sync.mode()
+	settings.model_path = model_path if model_path else _sync.model_path()
+	settings.runtime = runtime as PBSettings.PBRuntime
+	settings.address = address
+	settings.policy_name = policy_name
+	settings.token = token
+	settings.waits_for_server = wait_for_server
+	settings.key_order.kind = key_order as PBKeyOrder.PBKind
+	settings.key_order.names = action_order
+	settings.decision_period = decision_period if decision_period > 0 else _sync.action_repeat()
+	settings.deadline_usec = int(deadline_msec * 1000.0)
+	settings.holds_actions = fallback == Fallback.HOLD
+	settings.is_pipelined = pipelined
+	settings.is_spread = spread_decisions
+	settings.decides_when_masked = decide_when_masked
+	settings.sampling_seed = sampling_seed
+	return true
 
 
 func _update_overlay() -> void:
 	if show_overlay and not _overlay:
 		_overlay = PBOverlay.new()
 		add_child(_overlay, false, INTERNAL_MODE_BACK)
-		for crowd: PBCrowd in _crowds.values():
+		for crowd: PBCrowd in _dispatcher.crowds.values():
 			_overlay.add_crowd(crowd)
 	elif _overlay and not show_overlay:
 		_overlay.queue_free()
@@ -200,13 +206,9 @@ func _update_overlay() -> void:
 		_overlay.watch(overlay_agent if is_instance_valid(overlay_agent) else null)
 
 
-func _on_described(key: String) -> void:
-	if _crowds.has(key):
-		_reporter.report_timing(_crowds[key])
-		policy_loaded.emit(_crowds[key].policy.description.name)
-
-
-func _on_fell_back(agents: Array[Node], cause: PBResult, key: String) -> void:
-	if _crowds.has(key):
-		_reporter.report_fallback(_crowds[key], cause)
-		fell_back.emit(agents, cause.code, cause.message)
+func _on_crowd_formed(crowd: PBCrowd) -> void:
+	if trace_folder:
+		_recorders.append(PBRecorder.new(trace_folder))
+		crowd.answered.connect(_recorders[-1].record)
+	if _overlay:
+		_overlay.add_crowd(crowd)

@@ -1,59 +1,143 @@
 @tool
 extends EditorExportPlugin
-## Packs the compiled form of each model that the game names, and warns if it is missing or old.
+## Compiles and packs each model that the game names, and warns of what would fail once exported.
 
 const PBModelFiles := preload("../internal/model_files.gd")
 const PBModelSearch := preload("model_search.gd")
+const PBNode := preload("../policy_bridge.gd")
+const PBShippedPolicy := preload("shipped_policy.gd")
 
 const _ADD_ON := "res://addons/policy_bridge"
+const _NATIVE_OPTION := "policy_bridge/native_libraries"
 
-var _seen: Dictionary[String, bool] = {}
+var _target: String
+var _features: PackedStringArray
+var _is_add_on_packed := false
+# By the path of the compiled script.
+var _policies: Dictionary[String, PBShippedPolicy] = {}
+# The PolicyBridge nodes that sample: the scene of each, and the models that it may play.
+var _samplers: Array[Dictionary] = []
+var _libraries_packed: Dictionary[String, bool] = {}
 
 
 func _get_name() -> String:
-	# Plugins run in the order of their names, and the one called GDScript hides scripts from
-	# those after it.
+	# Plugins run in the order of their names, and those called GDExtension and GDScript would
+	# pack a policy's files as they were before we compiled it.
 	return "Bridge for policies"
 
 
-func _export_begin(_features: PackedStringArray, _debug: bool, _path: String, _flags: int) -> void:
-	_seen.clear()
+func _supports_platform(_platform: EditorExportPlatform) -> bool:
+	return true
 
 
-func _export_file(path: String, type: String, _features: PackedStringArray) -> void:
+func _get_export_options(_platform: EditorExportPlatform) -> Array[Dictionary]:
+	return [{"option": {"name": _NATIVE_OPTION, "type": TYPE_BOOL}, "default_value": false}]
+
+
+func _export_begin(features: PackedStringArray, _debug: bool, path: String, _flags: int) -> void:
+	_target = path
+	_features = features
+	_is_add_on_packed = false
+	_policies = {}
+	_samplers = []
+	_libraries_packed = {}
+
+
+func _export_file(path: String, type: String, _file_features: PackedStringArray) -> void:
 	if path.begins_with(_ADD_ON):
 		return
-	var models := PBModelSearch.in_file(path, type)
-	if models and _is_first(_ADD_ON):
-		# Godot does not count a preloaded script as a dependency.
-		for folder: String in [_ADD_ON, _ADD_ON.path_join("internal")]:
-			for file: String in DirAccess.get_files_at(folder):
-				if file.get_extension() == "gd":
-					_pack(folder.path_join(file))
-	for model: String in models:
-		if _is_first(model):
-			_export_model(model)
+	if path.ends_with(".policy.gd") or path.ends_with(".policy.gdextension"):
+		_ship(path.get_basename() + ".gd")
+		skip()
+		return
+	var found := PBModelSearch.new(path, type)
+	if found.models or found.bridges:
+		_pack_add_on()
+	for model: String in found.models:
+		_ship(model)
+	for bridge: Dictionary in found.bridges:
+		_check(bridge, path)
 
 
-func _export_model(model: String) -> void:
-	var problem := PBModelFiles.absence(model)
-	if not problem:
-		var path := PBModelFiles.compiled_path(model)
-		_pack(path)
-		# The editor may still hold the script as it was before the last compile.
-		var script := ResourceLoader.load(path, "", ResourceLoader.CACHE_MODE_IGNORE) as GDScript
-		problem = PBModelFiles.staleness(model, script) if script else "%s is broken." % path
-	if problem:
-		var warning := EditorExportPlatform.EXPORT_MESSAGE_WARNING
-		get_export_platform().add_message(warning, "Policy Bridge", problem)
+func _export_end() -> void:
+	for sampler: Dictionary in _samplers:
+		for policy: PBShippedPolicy in _policies.values():
+			var fault := policy.sampling_fault()
+			if fault and sampler.script_path in ["", policy.script_path]:
+				var advice := "Its agents will only take their fallback; or set it to -1."
+				_warn("%s has a Sampling Seed, but %s. %s" % [sampler.scene, fault, advice])
+
+
+func _ship(model: String) -> void:
+	var script_path := PBModelFiles.compiled_path(model)
+	if _policies.has(script_path):
+		return
+	var wants_native := is_same(get_option(_NATIVE_OPTION), true)
+	var policy := PBShippedPolicy.new(PBModelFiles.source_of(model), _features, wants_native)
+	_policies[script_path] = policy
+	for problem: String in policy.problems:
+		_warn(problem)
+	if policy.exists():
+		_pack(script_path)
+	if policy.libraries:
+		_pack_extension(PBModelFiles.extension_path(model), policy.libraries)
+
+
+## The libraries go beside the game, and the packed extension lists no others.
+func _pack_extension(path: String, libraries: Dictionary[String, String]) -> void:
+	var extension := ConfigFile.new()
+	extension.load(path)
+	extension.erase_section("libraries")
+	for tags: String in libraries:
+		var library := libraries[tags]
+		extension.set_value("libraries", tags, "res://" + library.get_file())
+		# Two copies of one policy have one library.
+		if not _libraries_packed.has(tags + library.get_file()):
+			_libraries_packed[tags + library.get_file()] = true
+			_pack_library(library, tags)
+	add_file(path, extension.encode_to_text().to_utf8_buffer(), false)
+
+
+func _pack_library(library: String, tags: String) -> void:
+	add_shared_object(library, tags.split("."), "")
+	# Godot copies libraries only when it exports a whole game.
+	if _target.get_extension() == "pck":
+		var copy := _target.get_base_dir().path_join(library.get_file())
+		if DirAccess.copy_absolute(library, copy) != OK:
+			_warn("%s could not be written, so its policy will run more slowly." % copy)
+
+
+func _check(bridge: Dictionary, scene: String) -> void:
+	var needs_server: bool = bridge.get("runtime") == PBNode.Runtime.SERVER
+	var has_address := bridge.has("address")
+	if needs_server and not has_address:
+		_warn("%s has Runtime set to Server, which needs Python. Set it to Automatic." % scene)
+	elif has_address and "web" in _features and (needs_server or not bridge.has("model_path")):
+		_warn("%s uses a server, but on the web Godot has no sockets. Set Model Path." % scene)
+	if str(bridge.get("trace_folder")).begins_with("res://"):
+		_warn("%s has a Trace Folder in res://, which an exported game cannot write to." % scene)
+	if bridge.get("sampling_seed", -1) >= 0 and not needs_server:
+		var model := PBModelFiles.resolve(bridge.get("model_path", ""))
+		var script_path := PBModelFiles.compiled_path(model) if model else ""
+		_samplers.append({"scene": scene, "script_path": script_path})
+
+
+## Godot does not count a preloaded script as a dependency.
+func _pack_add_on() -> void:
+	var filter := get_export_preset().get_export_filter()
+	if _is_add_on_packed or filter == EditorExportPreset.EXPORT_ALL_RESOURCES:
+		return
+	_is_add_on_packed = true
+	for folder: String in [_ADD_ON, _ADD_ON.path_join("internal")]:
+		for file: String in DirAccess.get_files_at(folder):
+			if file.get_extension() == "gd":
+				_pack(folder.path_join(file))
 
 
 func _pack(path: String) -> void:
-	if get_export_preset().get_export_filter() != EditorExportPreset.EXPORT_ALL_RESOURCES:
-		add_file(path, FileAccess.get_file_as_bytes(path), false)
+	add_file(path, FileAccess.get_file_as_bytes(path), false)
 
 
-func _is_first(path: String) -> bool:
-	var is_first := not _seen.has(path)
-	_seen[path] = true
-	return is_first
+func _warn(message: String) -> void:
+	var warning := EditorExportPlatform.EXPORT_MESSAGE_WARNING
+	get_export_platform().add_message(warning, "Policy Bridge", message)

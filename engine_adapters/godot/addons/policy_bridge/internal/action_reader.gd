@@ -25,6 +25,8 @@ func _init(entry: Dictionary, widths: Dictionary[String, int]) -> void:
 		_rules.append(str(rule).to_lower())
 	if not field.is_valid:
 		fault = "expected a name and a space, got %s" % JSON.stringify(entry).left(120)
+	elif PBDocuments.list(entry.get("steps")) or "one_hot" in _rules:
+		fault = "it has steps or the rule one_hot, which only Python runs. Run `policy-bridge bake`"
 	elif not widths.has(output):
 		var known := [output, PBDocuments.listing(widths.keys())]
 		fault = "it reads '%s', which is not among the model's own outputs (%s)" % known

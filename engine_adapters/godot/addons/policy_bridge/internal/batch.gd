@@ -10,6 +10,8 @@ var masks: Dictionary[String, PackedByteArray] = {}
 ## Empty if every agent starts afresh.
 var state := PackedFloat32Array()
 var sampling_seed := -1
+## Whether the game runs on while the step is taken.
+var is_pipelined := false
 
 
 func _init(policy: PBDescription) -> void:

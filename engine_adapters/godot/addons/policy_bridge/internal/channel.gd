@@ -5,11 +5,13 @@ const PBWire := preload("wire.gd")
 const PBZmtpSocket := preload("zmtp_socket.gd")
 
 const _ADDRESS := r"(?i)^(?:tcp://)?(?:\[([0-9a-f:.]+)\]|([\w.-]+)):(\d{1,5})$"
-# A small policy answers sooner than a sleep would end.
-const _SPIN_USEC := 1000
-const _SLEEP_USEC := 50
+# A wait spins for this many sleeps' length first, so that sleeping adds little to any answer.
+const _SLEEPS_SPUN := 20
 # A connection that stays mute for this long may have lost its other end without notice.
 const _SILENCE_MSEC := 3000
+
+## The shortest sleep that the system gives: Windows rounds any sleep up to a millisecond.
+static var sleep_usec := 1000 if OS.has_feature("windows") else 50
 
 var address: String
 ## The reply to the latest request, or empty while there is none.
@@ -17,7 +19,7 @@ var reply := PackedByteArray()
 
 var _socket: PBZmtpSocket
 var _id := 0
-var _request := PackedByteArray()
+var _request: Array[PackedByteArray] = []
 var _sent_on_connection := 0
 var _unanswered_since_msec := -1
 
@@ -35,9 +37,9 @@ func has_valid_address() -> bool:
 
 
 ## Opens a request under a new id, which makes the replies to all earlier ones void.
-func begin(request: PackedByteArray) -> void:
+func begin(request: Array[PackedByteArray]) -> void:
 	_id += 1
-	PBWire.set_id(request, _id)
+	PBWire.set_id(request[0], _id)
 	_request = request
 	_sent_on_connection = 0
 	reply = PackedByteArray()
@@ -51,18 +53,18 @@ func poll() -> void:
 		_unanswered_since_msec = -1
 		if not _request.is_empty() and PBWire.id_of(message) == _id:
 			reply = message
-			_request = PackedByteArray()
+			_request = []
 	if _sent_on_connection != _socket.connections and _socket.can_send():
 		_send()
 
 
 ## Polls until the reply is here, or until [method Time.get_ticks_usec] reaches the deadline.
 func wait(deadline_usec: int) -> bool:
-	var spin_until := Time.get_ticks_usec() + _SPIN_USEC
+	var start := Time.get_ticks_usec()
 	while reply.is_empty():
 		var now := Time.get_ticks_usec()
-		if now > spin_until and now < deadline_usec:
-			OS.delay_usec(_SLEEP_USEC)
+		if may_sleep(now - start, deadline_usec - now):
+			OS.delay_usec(sleep_usec)
 		poll()
 		if now >= deadline_usec:
 			break
@@ -70,6 +72,16 @@ func wait(deadline_usec: int) -> bool:
 		_unanswered_since_msec = -1
 		_socket.drop("the server is silent")
 	return not reply.is_empty()
+
+
+## Whether a sleep would neither hold up a quick answer nor outlast the deadline.
+static func may_sleep(usec_waited: int, usec_left: int) -> bool:
+	return usec_waited > _SLEEPS_SPUN * sleep_usec and usec_left > 2 * sleep_usec
+
+
+## Why the server refused the handshake, or nothing.
+func refusal() -> String:
+	return _socket.refusal if _socket != null else ""
 
 
 ## The state of the connection, in words.

@@ -1,5 +1,6 @@
+@tool
 extends RefCounted
-## A `policy-bridge` command in a child process, which is watched and never waited for.
+## A `policy-bridge` command in a child process, which is watched without blocking.
 
 const PBDocuments := preload("documents.gd")
 

@@ -1,5 +1,5 @@
 extends RefCounted
-## The agents that share a policy. They decide together, in one request.
+## The agents that share a policy. Those that decide in one tick do so in one call.
 
 ## The policy is new to us, or has been replaced.
 signal described
@@ -10,111 +10,191 @@ signal fell_back(nodes: Array[Node], cause: PBResult)
 const PBAgent := preload("agent.gd")
 const PBDecision := preload("decision.gd")
 const PBDescription := preload("description.gd")
-const PBGameSpaces := preload("game_spaces.gd")
+const PBHandOut := preload("hand_out.gd")
 const PBPolicy := preload("policy.gd")
 const PBResult := preload("../result.gd")
 const PBRoster := preload("roster.gd")
+const PBSchedule := preload("schedule.gd")
+const PBSettings := preload("settings.gd")
 
 const _SEED_STEP := 2783377641436327
 const _SEED_LIMIT := 1 << 53
 
 var policy: PBPolicy
-var agents: Array[PBAgent] = []
-## 0 follows the policy.
-var decision_period := 0
-var deadline_usec := 0
-var holds_actions := true
-var is_pipelined := false
-var key_order := PBGameSpaces.PBKeyOrder.ASK
-var sampling_seed := -1
-
+## A set, in the order of joining.
+var agents: Dictionary[PBAgent, bool] = {}
+## Whether its first agent is an AIController.
+var is_from_godot_rl := false
 ## The causes of the last decision's fallbacks, by code.
 var troubles: Dictionary[String, PBResult] = {}
 ## From sending the last request to holding its answer.
 var round_trip_usec := 0
 
+var _settings: PBSettings
 var _description: PBDescription
-# Null after any change to the agents.
-var _roster: PBRoster
-var _ticks_to_wait := 0
+var _schedule := PBSchedule.new()
+# By whether the agents are AIControllers.
+var _hand_outs: Dictionary[bool, PBHandOut] = {}
+var _ticks_into_period := 0
 var _open: PBDecision
+# Whether agents have left or paused since the open decision began.
+var _has_changed := false
 var _sent_usec := 0
 var _seed_offset := 0
 
 
-func _init(source: PBPolicy) -> void:
+func _init(source: PBPolicy, settings: PBSettings) -> void:
 	policy = source
+	_settings = settings
 
 
 func join(agent: PBAgent) -> void:
-	agents.append(agent)
-	_roster = null
+	if agents.is_empty():
+		is_from_godot_rl = agent.is_ai_controller
+	agents[agent] = true
+	_schedule.invalidate()
 	if _description:
-		agent.meet(_description, key_order)
+		agent.meet(_description, _settings.key_order)
 
 
-func keep_only(is_staying: Callable) -> void:
-	agents = agents.filter(is_staying)
-	_roster = null
+func leave(agent: PBAgent) -> void:
+	agents.erase(agent)
+	agent.start_afresh()
+	regroup()
+
+
+## To be called when an agent has paused or resumed.
+func regroup() -> void:
+	_schedule.invalidate()
+	_has_changed = true
 
 
 ## Physics ticks from one decision to the next.
 func period() -> int:
-	if decision_period > 0:
-		return decision_period
+	if _settings.decision_period > 0:
+		return _settings.decision_period
 	if _description and _description.decision_period > 0:
 		return _description.decision_period
-	return agents[0].usual_period() if agents else 1
+	return PBAgent.usual_period(is_from_godot_rl)
 
 
-func tick() -> void:
+## Whether some agent decides in the coming tick.
+func is_due() -> bool:
+	return _due_roster() != null
+
+
+## Those due in the coming tick whose own model or policy name has changed.
+func agents_that_chose_again() -> Array[PBAgent]:
+	return _due_roster().agents_that_chose_again(not _settings.address.is_empty())
+
+
+## Says whether any agent may have acted.
+func tick() -> bool:
 	policy.poll()
-	_ticks_to_wait -= 1
-	var is_due := _ticks_to_wait <= 0
-	if _open and (is_due or policy.is_answered()):
+	var has_landed := _open != null and (is_due() or policy.is_answered())
+	if has_landed:
 		_conclude(true)
-	if is_due and agents:
-		_decide()
+	var has_redecided := _settings.decides_when_masked and _redecide_masked()
+	var is_deciding := is_due()
+	if is_deciding and not _decide_in_turn():
+		return true
+	if agents or _ticks_into_period > 0:
+		_ticks_into_period += 1
+	return has_landed or has_redecided or is_deciding
 
 
-func _decide() -> void:
+## Has these agents decide out of turn, and says whether all got the policy's action.
+func decide_now(chosen: Array[PBAgent]) -> bool:
+	policy.poll()
+	if _open:
+		_conclude(true)
+	var readiness := _get_ready()
+	var present := chosen.filter(_is_member)
+	if readiness.code == PBPolicy.STARTING or present.is_empty():
+		return false
+	if not readiness.ok:
+		_go_without_policy(present, readiness)
+		return false
+	_begin(PBRoster.new(present), false)
+	_conclude(false)
+	return troubles.is_empty()
+
+
+func _due_roster() -> PBRoster:
+	var ticks := period()
+	if _ticks_into_period >= ticks:
+		_ticks_into_period = 0
+	return _schedule.roster_at(_ticks_into_period, ticks if _settings.is_spread else 1, agents)
+
+
+## False while the server is starting: the period begins once it is up.
+func _decide_in_turn() -> bool:
+	var readiness := _get_ready()
+	var roster := _due_roster()
+	if roster == null:
+		return true
+	if readiness.code == PBPolicy.STARTING:
+		for agent: PBAgent in agents.keys().filter(_is_awake):
+			PBAgent.clear_done(agent.node)
+		return false
+	if not readiness.ok:
+		_go_without_policy(roster.agents.filter(_is_awake), readiness)
+		return true
+	_begin(roster, true)
+	if not _settings.is_pipelined:
+		_conclude(false)
+	return true
+
+
+func _redecide_masked() -> bool:
+	if _description == null:
+		return false
+	var due := _due_roster()
+	var is_covered := func(agent: PBAgent) -> bool:
+		return (due and agent in due.agents) or (_open and agent in _open.roster.agents)
+	var blocked: Array[PBAgent] = []
+	for agent: PBAgent in agents.keys():
+		if agent.has_masks and _is_awake(agent) and agent.holds_masked_choice(_description.actions):
+			if not is_covered.call(agent):
+				blocked.append(agent)
+	if blocked:
+		decide_now(blocked)
+	return not blocked.is_empty()
+
+
+func _get_ready() -> PBResult:
 	var readiness := policy.backlog()
 	if readiness == null:
-		readiness = policy.describe(Time.get_ticks_usec() + deadline_usec)
-	if readiness.code == PBPolicy.STARTING:
-		for agent: PBAgent in _living(agents):
-			PBAgent.clear_done(agent.node)
-		return
+		readiness = policy.describe(Time.get_ticks_usec() + _settings.deadline_usec)
 	_adopt_description()
-	_ticks_to_wait = period()
-	if not readiness.ok:
-		_go_without_policy(readiness)
-		return
-	if _roster == null:
-		_roster = PBRoster.new(agents)
-	_open = PBDecision.new(_roster, _description)
-	if _open.batch.agents:
-		if sampling_seed >= 0:
-			_open.batch.sampling_seed = (sampling_seed + _seed_offset) % _SEED_LIMIT
-		_sent_usec = Time.get_ticks_usec()
-		policy.begin_step(_open.batch)
-	if not is_pipelined:
-		_conclude(false)
+	return readiness
 
 
 func _adopt_description() -> void:
 	if policy.description == _description:
 		return
 	_description = policy.description
-	_roster = null
-	for agent: PBAgent in _living(agents):
-		agent.meet(_description, key_order)
+	_hand_outs = {}
+	_schedule.invalidate()
+	for agent: PBAgent in agents.keys().filter(_is_member):
+		agent.meet(_description, _settings.key_order)
 	described.emit()
 
 
-func _go_without_policy(cause: PBResult) -> void:
+func _begin(roster: PBRoster, is_in_turn: bool) -> void:
+	_has_changed = false
+	_open = PBDecision.new(roster, _description, is_in_turn)
+	if _open.batch.agents:
+		if _settings.sampling_seed >= 0:
+			_open.batch.sampling_seed = (_settings.sampling_seed + _seed_offset) % _SEED_LIMIT
+		_open.batch.is_pipelined = is_in_turn and _settings.is_pipelined
+		_sent_usec = Time.get_ticks_usec()
+		policy.begin_step(_open.batch)
+
+
+func _go_without_policy(among: Array[PBAgent], cause: PBResult) -> void:
 	var causes: Dictionary[PBAgent, PBResult] = {}
-	for agent: PBAgent in _living(agents):
+	for agent: PBAgent in among:
 		agent.node.get_obs()
 		agent.read_done_and_masks()
 		causes[agent] = cause
@@ -139,9 +219,9 @@ func _conclude(is_late: bool) -> void:
 
 ## One agent's NaN spoils a whole request, so the others ask again within the same deadline.
 func _finish(decision: PBDecision) -> PBResult:
-	var start := Time.get_ticks_usec()
-	var result := policy.finish_step(start + deadline_usec)
-	var usec_left := start + deadline_usec - Time.get_ticks_usec()
+	var deadline := Time.get_ticks_usec() + _settings.deadline_usec
+	var result := policy.finish_step(deadline)
+	var usec_left := deadline - Time.get_ticks_usec()
 	var can_retry := result.code == "bad_observation" and decision.leave_out_bad_values()
 	if can_retry and decision.batch.agents:
 		policy.begin_step(decision.batch)
@@ -154,17 +234,28 @@ func _deliver(decision: PBDecision, result: PBResult, is_late: bool) -> void:
 	_seed_offset = (_seed_offset + _SEED_STEP) % _SEED_LIMIT
 	answered.emit(decision, result)
 	var roster := decision.roster
-	roster.remember(result)
-	if roster.is_uniform() and not (is_late and roster.has_masks):
-		roster.hand_out(result)
+	var minds_masks := roster.has_masks and (is_late or _settings.decides_when_masked)
+	var is_intact := not _has_changed and (not is_late or roster.is_awake())
+	if is_intact and roster.is_uniform() and not minds_masks:
+		roster.remember(result)
+		_hand_out_for(roster.has_controllers()).give(roster.nodes, result)
 		return
-	for agent: PBAgent in roster.agents:
-		if not is_instance_valid(agent.node):
+	var is_there := _is_awake if is_late else _is_member
+	roster.remember_each(result, is_there)
+	for row: int in roster.agents.size():
+		var agent := roster.agents[row]
+		if not is_there.call(agent):
 			continue
 		if is_late and agent.has_masks:
-			_act_within_new_masks(agent, result.actions_of(agent.row), decision)
+			_act_within_new_masks(agent, result.actions_of(row), decision)
 		else:
-			agent.act(result.actions_of(agent.row))
+			agent.act(result.actions_of(row))
+
+
+func _hand_out_for(controllers: bool) -> PBHandOut:
+	if not _hand_outs.has(controllers):
+		_hand_outs[controllers] = PBHandOut.new(_description.actions.values(), controllers)
+	return _hand_outs[controllers]
 
 
 func _act_within_new_masks(agent: PBAgent, actions: Dictionary, decision: PBDecision) -> void:
@@ -180,7 +271,7 @@ func _fall_back(causes: Dictionary[PBAgent, PBResult], is_late: bool) -> void:
 	var nodes_by_code := {}
 	var first_causes: Dictionary[String, PBResult] = {}
 	for agent: PBAgent in causes:
-		if not is_instance_valid(agent.node):
+		if not (_is_awake(agent) if is_late else _is_member(agent)):
 			continue
 		var cause := causes[agent]
 		if not nodes_by_code.has(cause.code):
@@ -189,11 +280,17 @@ func _fall_back(causes: Dictionary[PBAgent, PBResult], is_late: bool) -> void:
 		nodes_by_code[cause.code].append(agent.node)
 		if is_late and agent.has_masks:
 			agent.given_masks = agent.node.get_action_masks()
-		agent.fall_back(_description, holds_actions)
+		agent.fall_back(_description, _settings.holds_actions)
 	for cause: PBResult in first_causes.values():
 		fell_back.emit(nodes_by_code[cause.code], cause)
 	troubles = first_causes
 
 
-static func _living(among: Array[PBAgent]) -> Array[PBAgent]:
-	return among.filter(func(agent: PBAgent) -> bool: return is_instance_valid(agent.node))
+func _is_member(agent: PBAgent) -> bool:
+	return is_instance_valid(agent.node) and agents.has(agent)
+
+
+func _is_awake(agent: PBAgent) -> bool:
+	if not _is_member(agent) or agent.is_paused:
+		return false
+	return agent.node.is_inside_tree() and agent.node.can_process()

@@ -16,15 +16,17 @@ var roster: PBRoster
 ## One agent's mistake costs the others nothing.
 var refused: Dictionary[PBAgent, PBResult] = {}
 
+var _fields: Array[PBField] = []
 
-## Each observation is copied as soon as it is given, since agents may share a buffer.
-func _init(crowd: PBRoster, policy: PBDescription) -> void:
+
+## Each observation is copied as soon as it is given, since agents may share a buffer. A decision
+## in turn passes over the nodes whose processing is disabled.
+func _init(crowd: PBRoster, policy: PBDescription, is_in_turn: bool) -> void:
 	_start_batch(policy)
 	roster = crowd
-	var absent := _observe()
+	var absent := _observe(is_in_turn)
 	if absent:
-		var is_present := func(agent: PBAgent) -> bool: return not absent.has(agent)
-		roster = PBRoster.new(crowd.agents.filter(is_present))
+		roster = crowd.without(absent)
 	_pack_the_rest()
 
 
@@ -38,7 +40,7 @@ func leave_out_bad_values() -> bool:
 	var agents: Array[PBAgent] = []
 	for row: int in candidates.size():
 		var agent := candidates[row]
-		if is_instance_valid(agent.node) and _add(agent, checked.observations_of(row), true):
+		if is_instance_valid(agent.node) and _add_checked(agent, checked.observations_of(row)):
 			agents.append(agent)
 	roster = PBRoster.new(agents)
 	_pack_the_rest()
@@ -47,17 +49,17 @@ func leave_out_bad_values() -> bool:
 
 func _start_batch(policy: PBDescription) -> void:
 	batch = PBBatch.new(policy)
+	_fields.assign(policy.observations.values())
 	for field: PBField in policy.observations.values():
 		batch.observations[field.name] = PBTensors.empty_for(field)
 
 
 ## Fills the batch's observations, and returns the agents that have no row in it.
-func _observe() -> Dictionary[PBAgent, bool]:
+func _observe(is_in_turn: bool) -> Dictionary[PBAgent, bool]:
 	var absent: Dictionary[PBAgent, bool] = {}
-	var fields := batch.description.observations.values()
-	var name: String = fields[0].name
-	var size: int = fields[0].size
-	var is_lone_vector: bool = fields.size() == 1 and fields[0].dtype == "float32"
+	var name := _fields[0].name
+	var size := _fields[0].size
+	var is_lone_vector := _fields.size() == 1 and _fields[0].dtype == "float32"
 	var flat: PackedFloat32Array = (
 		batch.observations[name] if is_lone_vector else PackedFloat32Array()
 	)
@@ -68,7 +70,7 @@ func _observe() -> Dictionary[PBAgent, bool]:
 	# The usual case is handled in place: each further call costs as much as the agent's own.
 	for node: Variant in roster.nodes:
 		row += 1
-		if not node:
+		if not node or (is_in_turn and not (node as Node).can_process()):
 			absent[agents[row]] = true
 			continue
 		var observed: Variant = node.get_obs()
@@ -78,17 +80,19 @@ func _observe() -> Dictionary[PBAgent, bool]:
 				continue
 		elif all_track_done and node.get_done():
 			agents[row].open_episode()
-		if is_lone_vector and observed is Dictionary:
-			var named: Dictionary = observed
-			var values: Variant = named.get(name, null)
-			if values is Array and PBDocuments.is_number(values.max()):
-				values = PackedFloat32Array(values)
+		if is_lone_vector:
+			var values: Variant = observed
+			if observed is Dictionary:
+				var named: Dictionary = observed
+				values = named.get(name)
+			if values is Array:
+				values = PBTensors.plain_floats(values)
 			if values is PackedFloat32Array:
 				var packed: PackedFloat32Array = values
 				if packed.size() == size:
 					flat.append_array(packed)
 					continue
-		if not _add(agents[row], observed, false):
+		if not _add(agents[row], observed):
 			absent[agents[row]] = true
 	return absent
 
@@ -104,21 +108,35 @@ func _admit(agent: PBAgent) -> bool:
 
 
 ## Adds all of one agent's observations to the batch, or none.
-func _add(agent: PBAgent, observed: Variant, checks_values: bool) -> bool:
-	var row := {}
-	for field: PBField in batch.description.observations.values():
-		var values: Variant = _convert(observed, field)
-		var fault: String = values if values is String else ""
-		if checks_values and not fault:
-			fault = field.fault_in(values)
-		if fault:
-			var reason := "observation '%s': %s." % [field.name, fault]
-			refused[agent] = agent.refusal("bad_observation", reason)
-			return false
-		row[field.name] = values
-	for name: String in row:
-		batch.observations[name].append_array(row[name])
+func _add(agent: PBAgent, observed: Variant) -> bool:
+	var named: Dictionary = observed if observed is Dictionary else {}
+	var row := []
+	for field: PBField in _fields:
+		var values: Variant = named.get(field.name)
+		var is_packed := typeof(values) == typeof(batch.observations[field.name])
+		if not is_packed or values.size() != field.size:
+			values = _convert(observed, field)
+			if values is String:
+				return _refuse(agent, field, values)
+		row.append(values)
+	var index := 0
+	for name: String in batch.observations:
+		batch.observations[name].append_array(row[index])
+		index += 1
 	return true
+
+
+func _add_checked(agent: PBAgent, observed: Dictionary) -> bool:
+	for field: PBField in _fields:
+		var fault := field.fault_in(observed[field.name])
+		if fault:
+			return _refuse(agent, field, fault)
+	return _add(agent, observed)
+
+
+func _refuse(agent: PBAgent, field: PBField, fault: String) -> bool:
+	refused[agent] = agent.refusal("bad_observation", "observation '%s': %s." % [field.name, fault])
+	return false
 
 
 ## One agent's observation as a packed array, or a String that refuses it.
@@ -127,11 +145,13 @@ func _convert(observed: Variant, field: PBField) -> Variant:
 		if not observed.has(field.name):
 			return "expected it from get_obs(), got %s" % PBDocuments.listing(observed.keys())
 		observed = observed[field.name]
-	elif batch.description.observations.size() > 1:
+	elif _fields.size() > 1:
 		return "expected a Dictionary from get_obs(), since the policy has several observations"
 	var values: Variant = PBTensors.observation(field, observed)
 	if values is String:
 		return values
+	if values is PackedByteArray:
+		values = PBTensors.without_alpha(field, values)
 	if values.size() != field.size:
 		if not field.can_pad(values.size()):
 			var sizes := [field.size, field.shape, values.size()]

@@ -10,6 +10,8 @@ var revision: String
 var state_size := 0
 ## 0 if unknown.
 var decision_period := 0
+## The game time between decisions in training; 0 if unknown.
+var decision_seconds := 0.0
 var observations: Dictionary[String, PBField] = {}
 var actions: Dictionary[String, PBField] = {}
 var is_valid := false
@@ -21,6 +23,8 @@ func _init(policy: Dictionary) -> void:
 	revision = PBDocuments.text(policy.get("revision"))
 	if PBDocuments.is_whole(policy.get("decision_period")):
 		decision_period = policy.decision_period
+	if PBDocuments.is_number(policy.get("decision_seconds")):
+		decision_seconds = maxf(policy.decision_seconds, 0.0)
 	if PBDocuments.is_whole(policy.get("state_size")):
 		state_size = policy.state_size
 		is_valid = (

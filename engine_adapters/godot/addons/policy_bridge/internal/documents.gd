@@ -5,10 +5,10 @@ extends RefCounted
 const MAX_COUNT := 1 << 26
 
 
-## The object in `text`, or an empty one. Unlike [method JSON.parse_string], it logs nothing.
-static func parse(text: String) -> Dictionary:
+## The object in `source`, or an empty one. Unlike [method JSON.parse_string], it logs nothing.
+static func parse(source: String) -> Dictionary:
 	var json := JSON.new()
-	return object(json.data) if json.parse(text) == OK else {}
+	return object(json.data) if json.parse(source) == OK else {}
 
 
 ## A text file in UTF-8 or UTF-16, with or without a byte order mark.

@@ -14,6 +14,12 @@ var dtype: String
 var shape: Array[int] = []
 var size := 0
 var mask_size := 0
+## "expected" if training had masks for this action, "required" if it must have one, or empty.
+var mask_need: String
+## Whether it is an image whose pixels run from 0 to 1.
+var has_unit_pixels := false
+## A name for each entry of a box, or none.
+var labels := PackedStringArray()
 ## Whether the entry that it was made from makes sense.
 var is_valid := false
 
@@ -34,6 +40,11 @@ func _init(entry: Dictionary) -> void:
 	if is_valid and PBDocuments.is_whole(entry.get("mask_size"), 1) and not is_box():
 		mask_size = entry.mask_size
 		is_valid = mask_size == total_choices()
+	mask_need = PBDocuments.text(entry.get("masks")).to_lower()
+	has_unit_pixels = is_same(entry.get("unit_pixels"), true) and dtype == "float32"
+	var names := PBDocuments.list(space.get("labels"))
+	if names.size() == size:
+		labels = PackedStringArray(names)
 	if entry.get("dtype") is String:
 		dtype = entry.dtype
 
@@ -45,6 +56,14 @@ func _to_string() -> String:
 	if is_box():
 		return "%d number%s" % [size, "s" if size > 1 else ""]
 	return "a %s of %d" % [kind, size]
+
+
+## One test serves for all, since float32 values cannot overflow a float's sum.
+static func are_finite(values: PackedFloat32Array) -> bool:
+	var total := 0.0
+	for value: float in values:
+		total += value
+	return is_finite(total)
 
 
 func is_box() -> bool:
@@ -96,7 +115,7 @@ func nearest_zero() -> PackedFloat64Array:
 
 ## What is wrong with one agent's flat values, or nothing. A box's bounds are not enforced.
 func fault_in(values: Variant) -> String:
-	if is_box() and dtype == "float32" and values is PackedFloat32Array and _are_finite(values):
+	if is_box() and dtype == "float32" and values is PackedFloat32Array and are_finite(values):
 		return ""
 	for index: int in size:
 		var value: float = values[index]
@@ -135,7 +154,7 @@ func _read_space(space: Dictionary) -> bool:
 			_high = space.get("high")
 			return _read_shape(axes) and _is_bound(_low) and _is_bound(_high)
 		"discrete":
-			var starts: Variant = null if space.get("start") == null else [space.start]
+			var starts := [0 if space.get("start") == null else space.start]
 			return _read_shape([]) and _read_choices([space.get("n")], starts)
 		"multi_discrete":
 			var counts := PBDocuments.list(space.get("nvec"))
@@ -172,14 +191,6 @@ func _is_bound(bound: Variant) -> bool:
 	if bound is Array:
 		return bound.size() == size and bound.all(_is_one_bound)
 	return _is_one_bound(bound)
-
-
-## One test serves for all, since float32 values cannot overflow a float's sum.
-static func _are_finite(values: PackedFloat32Array) -> bool:
-	var total := 0.0
-	for value: float in values:
-		total += value
-	return is_finite(total)
 
 
 static func _is_one_bound(bound: Variant) -> bool:

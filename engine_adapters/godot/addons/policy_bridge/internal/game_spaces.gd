@@ -1,10 +1,9 @@
 extends RefCounted
 ## The spaces that an agent declares, in the form of Godot RL Agents' AIController.
 
-enum PBKeyOrder { ASK, DECLARED, SORTED }
-
 const PBDocuments := preload("documents.gd")
 const PBField := preload("field.gd")
+const PBKeyOrder := preload("key_order.gd")
 
 
 ## What the agent's get_action_space() returns, or nothing if it has none.
@@ -14,25 +13,6 @@ static func actions_of(agent: Node) -> Dictionary:
 
 static func observations_of(agent: Node) -> Dictionary:
 	return _declared(agent, &"get_obs_space")
-
-
-## The declared actions in the order of the model's columns, or nothing if that is unknown.
-static func in_trained_order(actions: Dictionary, order: PBKeyOrder) -> Dictionary:
-	var sorted := actions.duplicate()
-	sorted.sort()
-	if order == PBKeyOrder.DECLARED or sorted.keys() == actions.keys():
-		return actions
-	return sorted if order == PBKeyOrder.SORTED else {}
-
-
-static func question_about_order(actions: Dictionary) -> String:
-	var sorted := in_trained_order(actions, PBKeyOrder.SORTED)
-	return (
-		"Set Key Order on the PolicyBridge node: the model cannot show whether it was trained on "
-		+ "the actions as declared (%s) " % PBDocuments.listing(actions.keys())
-		+ "or sorted (%s). " % PBDocuments.listing(sorted.keys())
-		+ 'See "Key order" in docs/exporters.md.'
-	)
 
 
 ## The declared actions that make sense, by name.
@@ -62,14 +42,26 @@ static func mismatch(
 		return "the policy has the actions %s, but get_action_space() has %s" % names
 	var declared := fields(actions)
 	for name: String in expected:
-		if str(declared.get(name)) != str(expected[name]):
+		if not _fits(declared.get(name), expected[name]):
 			var both := [name, expected[name], declared.get(name, actions[name])]
 			return "the policy's action '%s' is %s, but get_action_space() has %s" % both
-	var trained := in_trained_order(actions, order).keys()
-	if order != PBKeyOrder.ASK and trained != expected.keys():
+	if not order.is_stated(actions):
+		return ""
+	var trained := order.arrange(actions).keys()
+	if trained.is_empty():
+		return order.question(actions).trim_suffix(".")
+	if trained != expected.keys():
 		var orders := [PBDocuments.listing(expected.keys()), PBDocuments.listing(trained)]
 		return "the policy reads its actions as %s, but Key Order says %s" % orders
 	return ""
+
+
+static func _fits(declared: PBField, expected: PBField) -> bool:
+	if declared and declared.kind == "discrete" and expected.kind == "discrete":
+		# Beside continuous heads, godot-rl trains a discrete head of size 1 as a switch.
+		if declared.choices(0) == 1 and expected.choices(0) == 2:
+			return true
+	return str(declared) == str(expected)
 
 
 static func _declared(agent: Node, method: StringName) -> Dictionary:

@@ -9,20 +9,24 @@ const _CHECK_MSEC := 20
 # Two minutes, counted in checks so that a pause or a breakpoint does not use them up.
 const _MOST_START_CHECKS := 6000
 const _RESTART_MSEC := 500
+const _LONGEST_WAIT_MSEC := 30_000
 
 var _model: String
 var _setup: PBSidecarSetup
 var _server: PBCommand
 var _is_serving := false
+var _holds_game: bool
 var _next_check_msec := 0
 var _start_checks := 0
 
 
-## `setup`, if there is one, must end before the server starts.
-func _init(model: String, setup: PBSidecarSetup) -> void:
+## `setup`, if there is one, must end before the server starts. With `holds_game`, the first call of
+## [method describe] waits for both.
+func _init(model: String, setup: PBSidecarSetup, holds_game: bool) -> void:
 	super("", "", "")
 	_model = model
 	_setup = setup
+	_holds_game = holds_game
 	poll()
 
 
@@ -44,9 +48,16 @@ func poll() -> void:
 
 
 func describe(deadline_usec: int) -> PBResult:
+	var deadline := deadline_usec
+	if _holds_game:
+		_holds_game = false
+		deadline = Time.get_ticks_usec() + _LONGEST_WAIT_MSEC * 1000
+		while not failure and not _is_serving and Time.get_ticks_usec() < deadline:
+			OS.delay_msec(_CHECK_MSEC)
+			poll()
 	if not failure and not _channel.has_valid_address():
 		return PBResult.new(STARTING, "The server is starting.")
-	return super(deadline_usec)
+	return super(deadline)
 
 
 func status() -> String:

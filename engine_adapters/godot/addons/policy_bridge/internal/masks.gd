@@ -21,6 +21,9 @@ static func check(given: Variant, actions: Dictionary[String, PBField], agents :
 		if fault:
 			return "mask '%s': %s." % [key, fault]
 		masks[field.name] = mask
+	for field: PBField in actions.values():
+		if field.mask_need == "required" and not masks.has(field.name):
+			return "mask '%s': expected one, since the sidecar requires it, got none." % field.name
 	return masks
 
 

@@ -8,12 +8,20 @@ const _METADATA_KEY := "policy_bridge.sidecar"
 const _SIDECAR := ".bridge.json"
 const _COMPILED := ".policy.gd"
 
+## A pack holds project.binary even when the editor's own executable runs it.
+static var is_exported := (
+	OS.has_feature("template") or FileAccess.file_exists("res://project.binary")
+)
 
-## The inspector stores a script's path as a uid.
+
+## The inspector stores a script's path as a uid, and scenes made on Windows have backslashes.
 static func resolve(path: String) -> String:
 	if path.begins_with("uid://") and ResourceUID.has_id(ResourceUID.text_to_id(path)):
 		return ResourceUID.get_id_path(ResourceUID.text_to_id(path))
-	return "res://" + path if path and path.is_relative_path() else path
+	var forward := path.replace("\\", "/")
+	return (
+		("res://" + forward if forward and forward.is_relative_path() else forward).simplify_path()
+	)
 
 
 static func is_compiled(path: String) -> bool:
@@ -22,6 +30,33 @@ static func is_compiled(path: String) -> bool:
 
 static func compiled_path(model: String) -> String:
 	return model if is_compiled(model) else model.get_basename() + _COMPILED
+
+
+## The model that lies beside a compiled script, if there is one; otherwise `path` itself.
+static func source_of(path: String) -> String:
+	var model := path.trim_suffix(_COMPILED) + ".onnx"
+	return model if path.ends_with(_COMPILED) and FileAccess.file_exists(model) else path
+
+
+static func extension_path(model: String) -> String:
+	return compiled_path(model).get_basename() + ".gdextension"
+
+
+## The libraries of an extension by their feature tags, such as `linux.x86_64`, where those `fit`.
+static func libraries(extension: String, fit: Callable) -> Dictionary[String, String]:
+	var found: Dictionary[String, String] = {}
+	var config := ConfigFile.new()
+	if not FileAccess.file_exists(extension) or config.load(extension) != OK:
+		return found
+	if not config.has_section("libraries"):
+		return found
+	for tags: String in config.get_section_keys("libraries"):
+		if fit.call(tags):
+			var path := str(config.get_value("libraries", tags))
+			found[tags] = (
+				extension.get_base_dir().path_join(path) if path.is_relative_path() else path
+			)
+	return found
 
 
 static func sidecar_path(model: String) -> String:

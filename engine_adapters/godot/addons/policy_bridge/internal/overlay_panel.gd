@@ -97,7 +97,8 @@ func _agent_lines(row: int) -> PackedStringArray:
 		var image := PBPictures.of(field, observations[field.name])
 		if image:
 			images.append(image)
-		var shown := "image %s" % [field.shape] if image else _numbers(observations[field.name])
+		var values: Variant = observations[field.name]
+		var shown := "image %s" % [field.shape] if image else _numbers(values, field.labels)
 		lines.append("in   %s:  %s" % [field.name, shown])
 	_show(images)
 	var masks := _decision.batch.masks_of(row)
@@ -105,7 +106,8 @@ func _agent_lines(row: int) -> PackedStringArray:
 	for action: String in actions:
 		var mask := "   (mask %s)" % _numbers(masks[action]) if masks.has(action) else ""
 		var values: Array = actions[action] if actions[action] is Array else [actions[action]]
-		lines.append("out  %s:  %s%s" % [action, _numbers(values), mask])
+		var labels := _decision.batch.description.actions[action].labels
+		lines.append("out  %s:  %s%s" % [action, _numbers(values, labels), mask])
 	return lines
 
 
@@ -121,10 +123,11 @@ func _show(images: Array[Image]) -> void:
 		_pictures.get_child(index).texture = ImageTexture.create_from_image(images[index])
 
 
-static func _numbers(values: Variant) -> String:
+static func _numbers(values: Variant, labels := PackedStringArray()) -> String:
 	var words := PackedStringArray()
 	for value: Variant in values.slice(0, _MOST_NUMBERS):
-		words.append("%.2f" % value if value is float else str(value))
+		var label := labels[words.size()] + " " if labels else ""
+		words.append(label + ("%.2f" % value if value is float else str(value)))
 	if values.size() > _MOST_NUMBERS:
 		words.append("and %d more" % (values.size() - _MOST_NUMBERS))
 	return "  ".join(words)

@@ -29,7 +29,12 @@ var _timeout_msec := 0
 
 func _init(address: String, policy_name: String, token: String) -> void:
 	_channel = PBChannel.new(address)
-	if address and not _channel.has_valid_address():
+	if OS.has_feature("web"):
+		var advice := "Compile the policy, and set Runtime to Automatic or Compiled."
+		failure = PBResult.new(
+			"bad_input", "On the web Godot has no sockets to reach a server. " + advice
+		)
+	elif address and not _channel.has_valid_address():
 		var expected := "Address: expected one like tcp://127.0.0.1:5577, got '%s'."
 		failure = PBResult.new("bad_input", expected % address)
 	if policy_name:
@@ -40,7 +45,8 @@ func _init(address: String, policy_name: String, token: String) -> void:
 
 
 func poll() -> void:
-	_channel.poll()
+	if not failure:
+		_channel.poll()
 
 
 func describe(deadline_usec: int) -> PBResult:
@@ -50,7 +56,7 @@ func describe(deadline_usec: int) -> PBResult:
 	var now := Time.get_ticks_msec()
 	if _describe_sent_msec < 0 or now - _describe_sent_msec > _DESCRIBE_AGAIN_MSEC:
 		_describe_sent_msec = now
-		_channel.begin(PBWire.start_request(_identity.merged({"op": "describe"})))
+		_channel.begin([PBWire.start_request(_identity.merged({"op": "describe"}))])
 	var result := _await_reply(deadline_usec)
 	if not _channel.reply.is_empty():
 		_describe_sent_msec = -1
@@ -61,9 +67,10 @@ func begin_step(batch: PBBatch) -> void:
 	_batch = batch
 	_refusal = null
 	var request := _encode(batch)
-	if request.size() > _max_request_bytes:
+	var size := PBWire.size_of(request)
+	if size > _max_request_bytes:
 		# The server would hang up without a word.
-		var sizes := [_channel.address, _max_request_bytes, request.size()]
+		var sizes := [_channel.address, _max_request_bytes, size]
 		var expected := "%s takes at most %d bytes a request, got %d. Send fewer agents."
 		_refusal = PBResult.new("too_large", expected % sizes)
 	else:
@@ -103,13 +110,13 @@ func close() -> void:
 	_channel.close()
 
 
-func _encode(batch: PBBatch) -> PackedByteArray:
+func _encode(batch: PBBatch) -> Array[PackedByteArray]:
 	var key := [batch.description, batch.agents, batch.masks.keys(), batch.state.is_empty()]
 	if key != _request_key:
 		_request_key = key
 		_request_start = PBWire.start_request(_step_header(batch))
-	var request := _request_start.duplicate()
-	PBWire.set_seed(request, batch.sampling_seed)
+	var request: Array[PackedByteArray] = [_request_start.duplicate()]
+	PBWire.set_seed(request[0], batch.sampling_seed)
 	for name: String in batch.description.observations:
 		PBWire.append_tensor(request, batch.observations[name])
 	for name: String in batch.masks:
@@ -137,6 +144,9 @@ func _await_reply(deadline_usec: int) -> PBResult:
 		var advice := "Check that the server runs there, or allow it more time."
 		var where := [_channel.address, _channel.status(), advice]
 		_timeout = PBResult.new("timeout", "No reply in time from %s (%s). %s" % where)
+		if _channel.refusal():
+			var refusal := [_channel.address, _channel.refusal()]
+			_timeout = PBResult.new("unauthorized", "%s refused the connection: %s." % refusal)
 		_timeout_msec = Time.get_ticks_msec()
 		return _timeout
 	_timeout = null

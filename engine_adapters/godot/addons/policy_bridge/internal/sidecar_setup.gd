@@ -4,6 +4,7 @@ extends RefCounted
 const PBCommand := preload("command.gd")
 const PBDocuments := preload("documents.gd")
 const PBGameSpaces := preload("game_spaces.gd")
+const PBKeyOrder := preload("key_order.gd")
 const PBModelFiles := preload("model_files.gd")
 
 ## Why there is no sidecar, or nothing.
@@ -16,15 +17,13 @@ var _command: PBCommand
 var _space_files: Array[FileAccess] = []
 
 
-func _init(
-	model: String, agent: Node, order: PBGameSpaces.PBKeyOrder, decision_period: int
-) -> void:
+func _init(model: String, agent: Node, order: PBKeyOrder, decision_period: int) -> void:
 	_model = model
 	_decision_period = decision_period
 	var actions := PBGameSpaces.actions_of(agent)
-	var ordered := PBGameSpaces.in_trained_order(actions, order)
+	var ordered := order.arrange(actions)
 	if ordered.is_empty():
-		fault = PBGameSpaces.question_about_order(actions)
+		fault = order.question(actions)
 		return
 	var words := PackedStringArray(["init", ProjectSettings.globalize_path(model), "--json"])
 	words += PackedStringArray(["--decision-period", str(decision_period)])

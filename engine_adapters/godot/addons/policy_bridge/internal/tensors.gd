@@ -35,10 +35,36 @@ static func observation(field: PBField, value: Variant) -> Variant:
 		return value
 	if value is PackedByteArray or value is String or value is Image:
 		return "expected floats, got bytes. Scale the image as it was scaled in training"
-	if _is_plain(value):
-		return PackedFloat32Array(value)
-	var flat: Variant = numbers(value)
+	var flat: Variant = plain_floats(value) if value is Array else null
+	if flat != null:
+		return flat
+	flat = numbers(value)
 	return flat if flat is String else PackedFloat32Array(Array(flat))
+
+
+## An Array of numbers alone as a PackedFloat32Array, or else null.
+static func plain_floats(values: Array) -> Variant:
+	var floats := PackedFloat32Array(values)
+	if values.get_typed_builtin() == TYPE_FLOAT:
+		return floats
+	# The constructor makes a zero of whatever it cannot read as a number, so without zeros the
+	# types need no check, which would cost more than all the rest.
+	if not floats.has(0.0):
+		return floats
+	var greatest: Variant = values.max()
+	if greatest is float or greatest is int:
+		return floats
+	return null
+
+
+## The Compatibility renderer gives a camera's pixels as RGBA where the others give RGB.
+static func without_alpha(field: PBField, bytes: PackedByteArray) -> PackedByteArray:
+	var is_rgb := field.shape.size() == 3 and (field.shape[0] == 3 or field.shape[2] == 3)
+	if not is_rgb or bytes.size() * 3 != field.size * 4:
+		return bytes
+	var image := Image.create_from_data(bytes.size() >> 2, 1, false, Image.FORMAT_RGBA8, bytes)
+	image.convert(Image.FORMAT_RGB8)
+	return image.get_data()
 
 
 ## `value` as one byte an entry, 1 for allowed.
@@ -78,6 +104,9 @@ static func _flatten(value: Variant, flat: PackedFloat64Array) -> String:
 			flat.append(value[axis])
 	elif type >= TYPE_ARRAY:
 		for entry: Variant in value:
+			if entry is float:
+				flat.append(entry)
+				continue
 			var stray := _flatten(entry, flat)
 			if stray:
 				return stray

@@ -50,9 +50,19 @@ static func entry_for(name: String, values: Variant, shape: Array) -> Dictionary
 	return {"name": name, "dtype": "uint8" if values is PackedByteArray else dtype, "shape": shape}
 
 
-static func append_tensor(request: PackedByteArray, values: Variant) -> void:
-	request.append_array(values if values is PackedByteArray else values.to_byte_array())
-	request.resize(request.size() + _padding(request.size()))
+## A request stays in parts, since joining bytes is slow in Godot.
+static func append_tensor(request: Array[PackedByteArray], values: Variant) -> void:
+	var bytes: PackedByteArray = values if values is PackedByteArray else values.to_byte_array()
+	var padding := PackedByteArray()
+	padding.resize(_padding(bytes.size()))
+	request.append_array([bytes, padding])
+
+
+static func size_of(request: Array[PackedByteArray]) -> int:
+	var size := 0
+	for part: PackedByteArray in request:
+		size += part.size()
+	return size
 
 
 static func set_id(request: PackedByteArray, id: int) -> void:

@@ -9,6 +9,9 @@ const _MORE := 1
 const _LONG := 2
 const _COMMAND := 4
 const _GREETING_BYTES := 64
+const _OPENING_BYTES := 11
+# Below this, joining two parts costs less than sending them apart.
+const _SMALL_PART_BYTES := 4096
 const _CHUNK_BYTES := 1 << 20
 # A peer that floods us must not hold up the frame.
 const _FRAMES_PER_POLL := 64
@@ -20,6 +23,8 @@ const _LONGEST_RETRY_MSEC := 500
 var connections := 0
 ## Why there is no connection, for messages.
 var trouble := "not connected yet"
+## Why the peer last refused the handshake, or nothing. It stands until a handshake succeeds.
+var refusal := ""
 
 var _host: String
 var _port: int
@@ -30,8 +35,13 @@ var _due_msec := 0
 var _retry_msec := _SHORTEST_RETRY_MSEC
 var _incoming := PackedByteArray()
 var _consumed := 0
-var _outgoing := PackedByteArray()
+var _outgoing: Array[PackedByteArray] = []
+# How much of the first outgoing part has left.
 var _sent := 0
+# libzmq hangs up on a whole greeting of another mechanism before it has named its own. So after
+# a hang-up, the next greeting is sent in two parts, of which this is the second.
+var _greets_slowly := false
+var _rest_of_greeting := PackedByteArray()
 
 
 func _init(host: String, port: int) -> void:
@@ -48,10 +58,17 @@ func can_send() -> bool:
 	return _state == PBState.READY and _outgoing.is_empty()
 
 
-## Sends one message, after the empty frame that a REQ socket would add.
-func send(body: PackedByteArray) -> void:
-	_queue_frame(_MORE, PackedByteArray())
-	_queue_frame(0, body)
+## Sends one message, whose parts make one frame, after the empty frame that a REQ socket would add.
+func send(parts: Array[PackedByteArray]) -> void:
+	var size := 0
+	for part: PackedByteArray in parts:
+		size += part.size()
+	_outgoing.append(_frame_head(_MORE, 0) + _frame_head(0, size))
+	for part: PackedByteArray in parts:
+		if part.size() < _SMALL_PART_BYTES and _outgoing[-1].size() < _SMALL_PART_BYTES:
+			_outgoing[-1] = _outgoing[-1] + part
+		elif not part.is_empty():
+			_outgoing.append(part)
 	_flush()
 
 
@@ -68,6 +85,7 @@ func poll() -> Array[PackedByteArray]:
 
 ## Gives up this connection. A later poll makes another.
 func drop(reason: String) -> void:
+	_greets_slowly = _state == PBState.GREETING and not _greets_slowly
 	_stream.disconnect_from_host()
 	_end_lookup()
 	_incoming.clear()
@@ -126,37 +144,32 @@ func _await_stream() -> void:
 	var status := _stream.get_status()
 	if status == StreamPeerTCP.STATUS_CONNECTED:
 		_stream.set_no_delay(true)
-		_outgoing = "ff00000000000000007f0301".hex_decode() + "NULL".to_ascii_buffer()
-		_outgoing.resize(_GREETING_BYTES)
-		_queue_command("READY", _property("Socket-Type", "DEALER"))
+		var greeting := "ff00000000000000007f0301".hex_decode() + "NULL".to_ascii_buffer()
+		greeting.resize(_GREETING_BYTES)
+		greeting += _command("READY", _property("Socket-Type", "DEALER"))
+		var opening := _OPENING_BYTES if _greets_slowly else greeting.size()
+		_outgoing.append(greeting.slice(0, opening))
+		_rest_of_greeting = greeting.slice(opening)
 		_state = PBState.GREETING
 	elif status != StreamPeerTCP.STATUS_CONNECTING:
+		refusal = ""
 		drop("nothing listens there")
 
 
-func _queue_command(name: String, data: PackedByteArray) -> void:
-	_queue_frame(_COMMAND, PackedByteArray([name.length()]) + name.to_ascii_buffer() + data)
-
-
-func _queue_frame(flags: int, body: PackedByteArray) -> void:
-	var is_long := body.size() > 255
-	_outgoing.append(flags | _LONG if is_long else flags)
-	for shift: int in range(56 if is_long else 0, -8, -8):
-		_outgoing.append(body.size() >> shift & 0xFF)
-	_outgoing.append_array(body)
-
-
 func _flush() -> void:
-	while _sent < _outgoing.size():
-		var outcome := _stream.put_partial_data(_outgoing.slice(_sent, _sent + _CHUNK_BYTES))
+	while not _outgoing.is_empty():
+		var part := _outgoing[0]
+		var unsent := part.slice(_sent, _sent + _CHUNK_BYTES) if _sent > 0 else part
+		var outcome := _stream.put_partial_data(unsent)
 		if outcome[0] != OK:
 			drop("the server closed the connection")
-		elif outcome[1] == 0:
 			return
-		else:
-			_sent += outcome[1]
-	_outgoing.clear()
-	_sent = 0
+		if outcome[1] == 0:
+			return
+		_sent += outcome[1]
+		if _sent == part.size():
+			_outgoing.pop_front()
+			_sent = 0
 
 
 func _receive(messages: Array[PackedByteArray]) -> void:
@@ -187,13 +200,23 @@ func _has(count: int) -> bool:
 func _take_greeting() -> void:
 	if not _has(_GREETING_BYTES):
 		return
+	var mechanism := _printable(_incoming.slice(12, 32))
 	if _incoming[0] != 0xFF or _incoming[9] != 0x7F or _incoming[10] < 3:
 		drop("what answers there is no ZeroMQ server")
-	elif _incoming.slice(12, 32).get_string_from_ascii() != "NULL":
-		drop("the server asks for PLAIN or CURVE security, which Godot lacks; give it a token")
+	elif mechanism != "NULL":
+		_refused("it asks for %s security, which Godot lacks; give it a token instead" % mechanism)
 	else:
 		_consumed = _GREETING_BYTES
 		_state = PBState.HANDSHAKE
+		if not _rest_of_greeting.is_empty():
+			_outgoing.append(_rest_of_greeting)
+			_flush()
+
+
+func _refused(reason: String) -> void:
+	refusal = reason
+	_retry_msec = _LONGEST_RETRY_MSEC
+	drop(reason)
 
 
 func _take_frame(messages: Array[PackedByteArray]) -> bool:
@@ -223,16 +246,37 @@ func _take_frame(messages: Array[PackedByteArray]) -> bool:
 func _obey(command: PackedByteArray) -> void:
 	if _starts_with(command, "\u0004PING"):
 		# A peer that pings and never reads must not fill our memory with answers.
-		if _outgoing.size() < _CHUNK_BYTES:
-			_queue_command("PONG", command.slice(7, 23))
+		if _outgoing.size() < _FRAMES_PER_POLL:
+			_outgoing.append(_command("PONG", command.slice(7, 23)))
 			_flush()
 	elif _state == PBState.HANDSHAKE and _starts_with(command, "\u0005READY"):
 		_state = PBState.READY
 		_retry_msec = _SHORTEST_RETRY_MSEC
+		refusal = ""
 		connections += 1
-	elif _state == PBState.HANDSHAKE or _starts_with(command, "\u0005ERROR"):
-		_retry_msec = _LONGEST_RETRY_MSEC
-		drop("the server refused the handshake")
+	elif _starts_with(command, "\u0005ERROR"):
+		_refused("it said '%s'" % _printable(command.slice(7, 7 + 255)))
+	elif _state == PBState.HANDSHAKE:
+		_refused("it sent another command than READY")
+
+
+static func _frame_head(flags: int, size: int) -> PackedByteArray:
+	var is_long := size > 255
+	var head := PackedByteArray([flags | _LONG if is_long else flags])
+	for shift: int in range(56 if is_long else 0, -8, -8):
+		head.append(size >> shift & 0xFF)
+	return head
+
+
+static func _command(name: String, data: PackedByteArray) -> PackedByteArray:
+	var body := PackedByteArray([name.length()]) + name.to_ascii_buffer() + data
+	return _frame_head(_COMMAND, body.size()) + body
+
+
+## A peer's own words, without whatever could disturb a log.
+static func _printable(bytes: PackedByteArray) -> String:
+	var is_printable := func(byte: int) -> bool: return byte >= 32 and byte < 127
+	return PackedByteArray(Array(bytes).filter(is_printable)).get_string_from_ascii()
 
 
 static func _starts_with(bytes: PackedByteArray, text: String) -> bool:

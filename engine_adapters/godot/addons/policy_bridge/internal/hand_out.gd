@@ -1,0 +1,55 @@
+extends RefCounted
+## Giving each agent of a crowd its own Dictionary of actions.
+##
+## A literal such as `{a: [x[i], x[i + 1]], b: y[j]}` is built twice as fast as a loop over the
+## actions can, so the loop over agents is written out once for each list of sizes. Only numbers
+## go into that code: the actions' names are passed to it as values.
+
+const PBField := preload("field.gd")
+const PBResult := preload("../result.gd")
+
+const _LONGEST_LITERAL := 4
+const _LOOP := """extends RefCounted
+func give(nodes: Array, names: Array, columns: Array) -> void:
+%s
+	var row := -1
+	for node: Variant in nodes:
+		row += 1
+		if node:
+			node.set_action({%s})
+"""
+
+var _loop: RefCounted
+
+
+## Training sent choices as floats, and `as_floats` does the same.
+func _init(fields: Array, as_floats: bool) -> void:
+	var variables := PackedStringArray()
+	var entries := PackedStringArray()
+	for index: int in fields.size():
+		var field: PBField = fields[index]
+		var type := ": PackedFloat32Array" if field.dtype == "float32" else ": Variant"
+		variables.append("\tvar name%d: String = names[%d]" % [index, index])
+		variables.append("\tvar column%d%s = columns[%d]" % [index, type, index])
+		entries.append("name%d: %s" % [index, _value(field, "column%d" % index, as_floats)])
+	var script := GDScript.new()
+	script.source_code = _LOOP % ["\n".join(variables), ", ".join(entries)]
+	script.reload()
+	_loop = script.new()
+
+
+## `nodes` has a node, which may have been freed, for each row of `result`.
+func give(nodes: Array, result: PBResult) -> void:
+	_loop.give(nodes, result.actions.keys(), result.actions.values())
+
+
+static func _value(field: PBField, column: String, as_floats: bool) -> String:
+	if field.kind == "discrete":
+		return ("float(%s[row])" if as_floats else "%s[row]") % column
+	var start := "row * %d" % field.size if field.size > 1 else "row"
+	if field.size > _LONGEST_LITERAL:
+		return "Array(%s.slice(%s, %s + %d))" % [column, start, start, field.size]
+	var items := PackedStringArray(["%s[%s]" % [column, start]])
+	for offset: int in range(1, field.size):
+		items.append("%s[%s + %d]" % [column, start, offset])
+	return "[%s]" % ", ".join(items)

@@ -1,0 +1,117 @@
+@tool
+extends RefCounted
+## Godot RL Agents' Sync node, if the scene has one: left alone if it trains, and else stopped.
+
+const PBDocuments := preload("documents.gd")
+const PBModelFiles := preload("model_files.gd")
+const PBSettings := preload("settings.gd")
+
+## The only group that Sync drives.
+const GROUP := &"AGENT"
+
+# Sync's control modes.
+const _HUMAN := 0
+const _TRAINING := 1
+
+var _sync: Node
+var _is_stopped := false
+# As they were before Sync applied its Speed Up.
+var _ticks_per_second: int
+var _time_scale: float
+
+
+## Most copies of the plugin give Sync no class_name, so it is known by its settings.
+static func is_sync(node: Node) -> bool:
+	if &"action_repeat" not in node or node.has_method(&"get_obs"):
+		return false
+	return &"speed_up" in node or node.has_method(&"connect_to_server")
+
+
+func watch(tree: SceneTree) -> void:
+	tree.node_added.connect(_consider)
+	for node: Node in tree.root.find_children("*", "", true, false):
+		_consider(node)
+
+
+## True until Sync has been stopped, or has looked for a trainer and found none.
+func is_training() -> bool:
+	if _is_stopped or not _is_present():
+		return false
+	if is_same(_sync.get(&"connected"), false) and _sync.get(&"initialized") != false:
+		_stop()
+	return not _is_stopped
+
+
+func mode() -> PBSettings.PBSyncMode:
+	if not _is_present():
+		return PBSettings.PBSyncMode.ABSENT
+	var is_human := is_same(_sync.get(&"control_mode"), _HUMAN)
+	return PBSettings.PBSyncMode.HUMAN if is_human else PBSettings.PBSyncMode.POLICY
+
+
+## 0 without a Sync node.
+func action_repeat() -> int:
+	return _sync.action_repeat if _is_present() else 0
+
+
+func model_path() -> String:
+	return PBDocuments.text(_sync.get(&"onnx_model_path")) if _is_present() else ""
+
+
+func _is_present() -> bool:
+	return is_instance_valid(_sync) and _sync.is_inside_tree()
+
+
+func _consider(node: Node) -> void:
+	if not is_sync(node) or is_same(node, _sync):
+		return
+	_sync = node
+	_is_stopped = false
+	_ticks_per_second = Engine.physics_ticks_per_second
+	_time_scale = Engine.time_scale
+	if node.is_node_ready():
+		_stop_unless_it_may_train()
+	else:
+		node.ready.connect(_stop_unless_it_may_train, CONNECT_ONE_SHOT)
+
+
+func _stop_unless_it_may_train() -> void:
+	if _may_train():
+		return
+	if not _sync.get(&"initialized"):
+		_cancel_start()
+	_stop()
+
+
+func _may_train() -> bool:
+	var control_mode: Variant = _sync.get(&"control_mode")
+	# Before it had modes, Sync trained unless it had a model.
+	var is_set_to_train: bool = (
+		control_mode == _TRAINING if control_mode is int else not _sync.get(&"onnx_model_path")
+	)
+	# A trainer that starts an exported game names its port. A player's copy looks for none.
+	var has_port := Array(OS.get_cmdline_args()).any(
+		func(argument: String) -> bool: return argument.begins_with("--port=")
+	)
+	return is_set_to_train and (has_port or not PBModelFiles.is_exported)
+
+
+## Sync's _ready() is waiting to pause the game and to load its model through .NET. A fresh instance
+## of its script ends that wait, and the game's code still finds the node with its type and values.
+func _cancel_start() -> void:
+	var values := {}
+	for property: Dictionary in _sync.get_property_list():
+		if property.usage & PROPERTY_USAGE_SCRIPT_VARIABLE:
+			values[property.name] = _sync.get(property.name)
+	var script: Script = _sync.get_script()
+	_sync.set_script(null)
+	_sync.set_script(script)
+	for name: String in values:
+		_sync.set(name, values[name])
+
+
+func _stop() -> void:
+	_is_stopped = true
+	_sync.process_mode = Node.PROCESS_MODE_DISABLED
+	Engine.physics_ticks_per_second = _ticks_per_second
+	Engine.time_scale = _time_scale

@@ -1,0 +1,52 @@
+"""One scene for training and playing, with Godot RL Agents' Sync node in it."""
+
+import pytest
+
+from tests.conformance.served import MIXED
+from tests.godot.cases import declared_actions
+from tests.godot.game import COMPILED, assert_trainers_action, situation
+
+pytestmark = pytest.mark.godot
+
+HUMAN, TRAINING, ONNX_INFERENCE = range(3)
+AGENT = ("a", "controller", {"action_space": declared_actions(MIXED), **situation(MIXED, 0)})
+
+
+@pytest.fixture
+def start(game, server):
+    def start(**sync):
+        settings = {"address": server.address, "policy_name": MIXED.name, "decision_period": 0}
+        game.start(AGENT, ("Sync", "sync", {"action_repeat": 3, "speed_up": 8, **sync}), **settings)
+
+    return start
+
+
+def test_the_node_stands_back_while_sync_trains(game, start):
+    start(control_mode=TRAINING, has_trainer=True)
+    tick = game.tick(16, a={"done": True})
+    assert (tick.actions["a"], tick.events) == ([], [])
+    assert game.get("a", "done") is True, "the trainer must see the episode's end"
+    assert game.get("Sync", "ticks") == 16
+    assert game.pace() == [480, 8]
+
+
+@pytest.mark.parametrize("mode", [TRAINING, ONNX_INFERENCE])
+def test_with_no_trainer_the_node_takes_over_with_syncs_action_repeat(game, start, mode):
+    start(control_mode=mode)
+    actions = [game.tick().actions["a"] for _ in range(7)]
+    assert [len(each) for each in actions] == [1, 0, 0, 1, 0, 0, 1]
+    assert_trainers_action(actions[0][0], MIXED, 0)
+    assert (game.get("Sync", "ticks"), game.get("Sync", "control_mode")) == (0, mode)
+    assert game.pace() == [60, 1]
+
+
+def test_a_human_plays_where_sync_says_so(game, start):
+    start(control_mode=HUMAN)
+    assert game.tick(4, a={"done": True}).actions["a"] == []
+    assert [game.get("a", member) for member in ("heuristic", "done")] == ["human", False]
+
+
+def test_syncs_model_serves_where_the_node_names_none(game, compiled):
+    sync = {"control_mode": ONNX_INFERENCE, "onnx_model_path": str(compiled(MIXED))}
+    game.start(("Sync", "sync", sync), AGENT, runtime=COMPILED)
+    assert_trainers_action(game.tick().action(), MIXED, 0)
