@@ -13,7 +13,7 @@ _FLOAT32 = np.dtype(np.float32)
 
 def all_finite(array: Array) -> bool:
     """Whether a float array is free of NaN and infinity."""
-    # One pass and no temporary. Huge numbers overflow the sum, so a failure is looked at again.
+    # One pass and no temporary. Huge finite numbers also overflow the sum, hence the second test.
     return isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())
 
 

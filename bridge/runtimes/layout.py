@@ -14,7 +14,7 @@ from bridge.spec import Spec
 
 
 class CallKind(NamedTuple):
-    """A kind of call. Each has a graph of its own, so that none pays for what it does not use."""
+    """A kind of call. Each has a graph of its own, without the nodes that it would not use."""
 
     masked: bool = False
     sampled: bool = False

@@ -67,13 +67,13 @@ def join(requests: list[Request]) -> list[Joined]:
 def answer(policy: Policy, requests: list[Request], record: Recorder | None) -> list[Outcome]:
     """Run joined requests. If that fails, their halves are tried, until the bad one is alone."""
     first = requests[0]
-    header = first.plan.header
+    plan = first.plan
     try:
         obs, state, masks = joined_inputs(requests)
         # Before the checks, which would blame a replaced policy's state for its size.
-        if state is not None and header.revision not in (None, policy.revision):
-            raise stale_state(header.revision, policy.revision)
-        batch = policy.checker.batch(obs, state, masks, first.seed, header.extras)
+        if state is not None and plan.revision not in (None, policy.revision):
+            raise stale_state(plan.revision, policy.revision)
+        batch = policy.checker.batch(obs, state, masks, first.seed, plan.extras)
         step = policy.run(batch)
         outcome = Outcome(requests, step_replies(requests, step), step)
         if record is not None:

@@ -1,4 +1,4 @@
-"""From the files that a user names to a running server, with all that goes round it."""
+"""From the files that a user names to a running server, with its reloading and recording."""
 
 import contextlib
 import os
@@ -16,8 +16,8 @@ from bridge.server.reloading import Reloader, Source
 from bridge.server.service import Server
 from bridge.wire.addresses import parse_address
 
-# The socket's thread gives up the interpreter several times a request. At Python's usual 5 ms,
-# getting it back from a reload or a worker would cost a game whole frames.
+# The socket's thread releases the GIL several times a request. With Python's usual switch interval
+# of 5 ms, waiting for a reload or a worker to give it back would cost a game whole frames.
 _SWITCH_SECONDS = 0.0002
 
 

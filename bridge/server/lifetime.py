@@ -20,7 +20,7 @@ def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
     numbers = [signal.SIGINT, signal.SIGTERM]
     if sys.platform == "win32":
         numbers.append(signal.SIGBREAK)
-    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup's choice stands
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup, keep ignoring it
         numbers.append(signal.SIGHUP)
 
     def handle(number: int, frame: object) -> None:
@@ -92,7 +92,7 @@ else:
         except PermissionError:
             pass
         try:
-            # A process that has ended keeps its id until its parent asks after it.
+            # A zombie keeps its id until its parent waits for it.
             status = Path(f"/proc/{pid}/stat").read_bytes()
         except OSError:
             return True

@@ -88,7 +88,7 @@ def variant(path: Path, label: str) -> Path:
 
 
 class _Agents:
-    """Numbers for agents, of whom a server knows nothing but what each request shows."""
+    """Numbers the agents. Requests carry no agent ids, so these are inferred."""
 
     def __init__(self) -> None:
         self._peers: dict[bytes, int] = {}
@@ -100,7 +100,7 @@ class _Agents:
         return self._peers.setdefault(peer, len(self._peers)) * MAX_AGENTS + np.arange(rows)
 
     def by_state(self, incoming: Array, outgoing: Array) -> Array:
-        """With memory, it is whoever brings back a state, in any row and on any connection."""
+        """With memory, an agent is known by the state that it was last sent."""
         agents = [self._claim(row) for row in incoming]
         if len(self._holders) > MAX_AGENTS:
             self._holders.clear()  # each finished episode leaves an entry behind

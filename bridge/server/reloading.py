@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from bridge.arrays import Array
 from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
 from bridge.server.scheduler import Scheduler
-from bridge.spec import Box, Space, Spec, sidecar
+from bridge.spec import Spec, sidecar
+from bridge.spec.examples import example_observation
 from bridge.wire.replies import error_text
 
 # A model and its sidecar land one after the other, so both must have been still for this long.
@@ -35,7 +35,8 @@ class Source:
     def load(self) -> LocalPolicy:
         self.read_at = self.stamp()
         policy = self._load(self._path)
-        # Newly learnt files make the stamp differ, so they are read again once known to be still.
+        # A weights file that was not watched before changes the stamp, which causes a second load
+        # once that file too has stopped changing.
         self._weights = policy.model.files[1:]
         return policy
 
@@ -76,7 +77,7 @@ class Reloader:
                 self._reload()
             except Exception as error:  # no file, however broken, may end the watching
                 self._report(error)
-                # The cure may be a file that we do not know to watch, or a lock that is let go.
+                # Try again later: the fault may lie in a file that is not watched, or in a lock.
                 self._pause = min(4 * self._pause, _LONGEST_PAUSE_SECONDS)
                 self._due = now + self._pause
 
@@ -108,7 +109,7 @@ class Reloader:
 
 
 def _check_sidecar_is_fresh(old: LocalPolicy, new: LocalPolicy) -> None:
-    """An export embeds its settings, which shows when it has landed beside the last one's."""
+    """Refuse a new export whose embedded settings changed while the sidecar beside it did not."""
     before, after, in_use = _embedded(old), _embedded(new), _settings(new.spec)
     if before and after and after not in (before, in_use) and in_use == _settings(old.spec):
         changed = ", ".join(key for key in after if after[key] != before[key])
@@ -120,7 +121,8 @@ def _check_sidecar_is_fresh(old: LocalPolicy, new: LocalPolicy) -> None:
 
 def _check_answers(old: LocalPolicy, new: LocalPolicy) -> None:
     """A run that diverged saves a well-formed file, whose every answer is NaN."""
-    obs = {entry.name: _made_up(entry.space) for entry in new.spec.observations}
+    random = np.random.default_rng(0)
+    obs = {o.name: example_observation(o, 1, random) for o in new.spec.observations}
     try:
         old.step(obs)
     except BridgeError:
@@ -131,12 +133,6 @@ def _check_answers(old: LocalPolicy, new: LocalPolicy) -> None:
         raise BridgeError(
             f"It fails on an observation that the running policy answers: {error}"
         ) from None
-
-
-def _made_up(space: Space) -> Array:
-    """One agent's observation. Ones, since a graph may divide by a length or a sum."""
-    values = np.clip(1, space.lows, space.highs) if isinstance(space, Box) else space.starts
-    return np.reshape(values, (1, *space.array_shape)).astype(space.array_dtype)
 
 
 def _has_sidecar(policy: LocalPolicy) -> bool:

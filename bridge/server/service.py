@@ -108,14 +108,13 @@ class Server:
     def _admit(self, request: Request) -> Scheduler | None:
         """The scheduler that is to run a step. Other operations are answered here."""
         plan = request.plan
-        header = plan.header
-        self._access.check_token(header.token)
-        if header.op != "step":
-            fields = self._stats() if header.op == "stats" else self._describe(header.policy)
+        self._access.check_token(plan.token)
+        if plan.op != "step":
+            fields = self._stats() if plan.op == "stats" else self._describe(plan.policy)
             reply = plain_reply(request.id, {"ok": True, **fields}, is_binary=bool(plan.layout))
             self._router.send(request.route, reply)
             return None
-        scheduler = self._scheduler(header.policy)
+        scheduler = self._scheduler(plan.policy)
         if plan.agents > (most := scheduler.served.max_agents):
             raise BridgeError(
                 f"obs: expected at most {most:,} agents in a request to policy "

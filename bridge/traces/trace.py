@@ -112,6 +112,6 @@ def check_size(*, steps: int = 0, size: int = 0) -> None:
 
 
 def source_among(names: list[str]) -> str | None:
-    """The source of a trace whose steps name these. Any step of our own taints the whole."""
+    """The source of a trace whose steps name these. It is our own if that of any step is."""
     sources = [name.strip().lower() for name in names]
     return OWN_SOURCE if OWN_SOURCE in sources else next(iter(sources), None)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import msgspec
-
 from bridge.errors import BridgeError, brief, listing
 from bridge.limits import SEED_LIMIT
 
@@ -11,26 +9,19 @@ VERSION = 1
 _OPS = ("step", "describe", "stats")
 
 
-class Header(msgspec.Struct, frozen=True):
-    """The part of a request that stays the same from tick to tick."""
-
-    op: str = "step"
-    policy: str | None = None
-    token: str | None = None
-    revision: str | None = None
-    extras: tuple[str, ...] = ()
-
-
-def read_header(fields: dict[str, Any]) -> Header:
-    op = _text(fields, "op")
+def read_op(fields: dict[str, Any]) -> str:
+    op = read_text(fields, "op")
     op = "step" if op is None else op.lower()
     if op not in _OPS:
         raise wrong_field("op", f"one of {listing(_OPS)}", fields["op"])
+    return op
+
+
+def read_extras(fields: dict[str, Any]) -> tuple[str, ...]:
     extras = [] if fields.get("extras") is None else fields["extras"]
     if not isinstance(extras, list) or not all(isinstance(name, str) for name in extras):
         raise wrong_field("extras", "a list of names", extras)
-    policy, token, revision = (_text(fields, name) for name in ("policy", "token", "revision"))
-    return Header(op, policy, token, revision, tuple(dict.fromkeys(extras)))
+    return tuple(dict.fromkeys(extras))
 
 
 def check_version(version: object) -> None:
@@ -55,7 +46,7 @@ def wrong_field(field: str, expected: str, got: object, code: str = "bad_request
     return BridgeError(f"{field}: expected {expected}, got {brief(got)}.", code)
 
 
-def _text(fields: dict[str, Any], name: str) -> str | None:
+def read_text(fields: dict[str, Any], name: str) -> str | None:
     value = fields.get(name)
     if value is None or isinstance(value, str):
         return value

@@ -14,7 +14,15 @@ from bridge.errors import BridgeError, brief
 from bridge.limits import MAX_MESSAGE_BYTES, SEED_LIMIT
 from bridge.wire import binary
 from bridge.wire.binary import ID_BYTES, MAGIC, NO_SEED, PREFIX, HeaderCache, Message, MessageLayout
-from bridge.wire.fields import VERSION, check_version, read_header, whole_number, wrong_field
+from bridge.wire.fields import (
+    VERSION,
+    check_version,
+    read_extras,
+    read_op,
+    read_text,
+    whole_number,
+    wrong_field,
+)
 from bridge.wire.json_text import parse_object
 
 Route = tuple[bytes, ...]
@@ -41,13 +49,16 @@ class RequestPlan:
         arrays: Mapping[str, tuple[str, Shape]],
         layout: MessageLayout | None = None,
     ) -> None:
-        self.header, self.layout, self.names = read_header(fields), layout, list(arrays)
+        self.op, self.extras = read_op(fields), read_extras(fields)
+        self.policy, self.token = read_text(fields, "policy"), read_text(fields, "token")
+        self.revision = read_text(fields, "revision")
+        self.layout, self.names = layout, list(arrays)
         rows = {shape[0] if shape else 0 for _, shape in arrays.values()}
         self.agents = max(rows, default=0)
         self.kind: str | None = None
         if len(rows) == 1 and self.agents and all(code for code, _ in arrays.values()):
             per_agent = sorted((name, code, shape[1:]) for name, (code, shape) in arrays.items())
-            self.kind = repr((self.header.revision, self.header.extras, per_agent))
+            self.kind = repr((self.revision, self.extras, per_agent))
         self.observations = binary.places_in(arrays, "obs/")
         self.masks = binary.places_in(arrays, "mask/")
         self.state = self.names.index("state") if "state" in arrays else None
@@ -159,7 +170,7 @@ def _read_json(message: Message) -> tuple[int, int | None, RequestPlan, list[Any
     fields = parse_object(bytes(message), "request")
     request_id = 0 if fields.get("id") is None else whole_number(fields["id"], "id")
     check_version(fields.get("version"))
-    if read_header(fields).op != "step":
+    if read_op(fields) != "step":
         return request_id, None, RequestPlan(fields, {}), []
     arrays = {}
     for field, group, what in (("obs", "obs", "observation"), ("masks", "mask", "mask")):

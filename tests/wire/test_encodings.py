@@ -47,7 +47,7 @@ def assert_same(got, expected):
 def test_a_request_is_read_as_it_was_written(encoding, id, seed, policy, obs, masks, state):
     message = step_request(encoding, obs, masks=masks, state=state, id=id, seed=seed, policy=policy)
     request = RequestReader().read(message)
-    assert (request.id, request.seed, request.plan.header.policy) == (id, seed, policy)
+    assert (request.id, request.seed, request.plan.policy) == (id, seed, policy)
     read_obs, read_state, read_masks = joined_inputs([request])
     assert_same(read_obs, obs)
     assert_same(read_masks, masks)
