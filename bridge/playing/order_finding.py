@@ -1,0 +1,128 @@
+"""`--find-order`: a search for promising orders, and a final among them on fresh seeds."""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bridge.errors import BridgeError
+from bridge.local_policy import LocalPolicy
+from bridge.playing.game import Role
+from bridge.playing.matches import Arena, Match
+from bridge.playing.order_search import MOST_KEYS, OrderSearch
+from bridge.playing.players import Player, PolicyPlayer
+from bridge.playing.reordering import Order, order_of, reorder
+from bridge.playing.scores import Score
+
+# A try in the search lasts this share of a match.
+_TRY_SHARE = 1 / 4
+_MOST_FINALS = 4
+
+
+@dataclass(frozen=True)
+class Standings:
+    """The finalists of a search, best first.
+
+    Attributes:
+        before: The order that the search started from. Without a winner, it has a score.
+        winner: The policy with the best order, if that clearly beat the others and random play.
+        played: How many of the `possible` orders were played.
+    """
+
+    scores: dict[Order, Score]
+    before: Order
+    winner: LocalPolicy | None
+    played: int
+    possible: int
+
+
+class OrderFinder:
+    """Plays the orders of `policy`'s actions in a game that has `agents` scored agents."""
+
+    def __init__(
+        self, arena: Arena, policy: LocalPolicy, agents: int, ticks: int, seed: int, samples: bool
+    ) -> None:
+        if len(policy.spec.actions) > MOST_KEYS:
+            raise BridgeError(
+                f"--find-order: expected at most {MOST_KEYS} actions, got "
+                f"{len(policy.spec.actions)}, which have too many orders to play."
+            )
+        self._arena = arena
+        self._policy = policy
+        self._agents = agents
+        self._ticks = ticks
+        self._samples = samples
+        self._seeds = itertools.count(seed + 1)
+        self._seen: set[object] = set()
+        self._search = OrderSearch(order_of(policy.spec), self._is_new, seed)
+        self._reordered = functools.lru_cache(maxsize=128)(self._open)
+
+    def find(self, random: Score) -> Standings:
+        search, before = self._search, order_of(self._policy.spec)
+        while True:
+            promising = search.race(self._try) if len(search.orders) > 1 else [before]
+            scores = self._final(promising, random)
+            best, *others = scores.values()
+            # Where only the right order earns anything, the search has no trail to follow.
+            if best.beats(random) or not search.untried or len(promising) == 1:
+                break
+        is_clear = all(map(best.beats, [*others, random]))
+        winner = self._reordered(next(iter(scores))) if is_clear else None
+        if winner is None and before not in scores:
+            scores |= self._final([before], random)
+        played = len({*search.rewards, before})
+        return Standings(scores, before, winner, played, len(search.orders))
+
+    def _is_new(self, order: Order) -> bool:
+        """Whether `order` fits the model, and reads it differently from every earlier one."""
+        try:
+            reading = frozenset(reorder(self._policy.spec, order).actions)
+        except BridgeError:
+            return False
+        is_new = reading not in self._seen
+        self._seen.add(reading)
+        return is_new
+
+    def _open(self, order: Order) -> LocalPolicy:
+        return LocalPolicy(self._policy.model, reorder(self._policy.spec, order))
+
+    def _try(self, orders: Sequence[Order]) -> list[tuple[Order, float]]:
+        agents = self._agents
+        supply = itertools.cycle(orders)
+        heats = [list(itertools.islice(supply, agents)) for _ in range(0, len(orders), agents)]
+        ticks = math.ceil(self._ticks * _TRY_SHARE)
+        title = f"trying {len(set(orders))} orders"
+        outcomes = self._arena.play(title, [self._match(heat, ticks) for heat in heats])
+        return [
+            (heat[agent % agents], float(reward))
+            for heat, outcome in zip(heats, outcomes, strict=True)
+            for agent, reward in enumerate(outcome.totals)
+        ]
+
+    def _final(self, finalists: Sequence[Order], random: Score) -> dict[Order, Score]:
+        """All agents play each order. Those that the leader does not clearly beat play again."""
+        scores: dict[Order, Score] = {}
+        close = list(finalists)
+        for _ in range(_MOST_FINALS):
+            matches = [self._match([order], self._ticks) for order in close]
+            for order, outcome in zip(close, self._arena.play("final", matches), strict=True):
+                scores[order] = scores[order] + outcome.score if order in scores else outcome.score
+            scores = dict(sorted(scores.items(), key=lambda entry: -entry[1].mean))
+            best = next(iter(scores.values()))
+            close = [order for order, score in scores.items() if not best.beats(score)]
+            if len(close) == 1 or not best.beats(random):
+                break
+        return scores
+
+    def _match(self, orders: Sequence[Order], ticks: int) -> Match:
+        seed = next(self._seeds)
+
+        @functools.cache
+        def player(order: Order) -> Player:
+            return PolicyPlayer(self._reordered(order), seed if self._samples else None)
+
+        def cast(agent: int, _: Role) -> Player:
+            return player(orders[agent % len(orders)])
+
+        return Match(cast, seed, ticks)

@@ -1,0 +1,173 @@
+"""Who chooses the actions: a policy, chance, or nobody. A player serves one match."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from bridge.arrays import Array
+from bridge.errors import BridgeError, listing
+from bridge.noise import next_seed
+from bridge.playing.game import Actions, Turn
+from bridge.policy import Policy
+from bridge.spec import Action, Box, Observation, Spec
+from bridge.traces import TraceWriter
+
+
+class Player(Protocol):
+    def act(self, turns: Sequence[Turn]) -> list[Actions]:
+        """The actions for each turn."""
+
+
+class PolicyPlayer:
+    """Keeps each seat's memory. With a `seed` it samples, and with a `recorder` it is traced."""
+
+    def __init__(
+        self, policy: Policy, seed: int | None = None, recorder: TraceWriter | None = None
+    ) -> None:
+        self._policy = policy
+        self._seed = seed
+        self._recorder = recorder
+        self._memories: dict[int, Array] = {}
+
+    def act(self, turns: Sequence[Turn]) -> list[Actions]:
+        spec = self._policy.spec
+        obs = {
+            entry.name: np.stack([_observation(spec, entry, turn) for turn in turns])
+            for entry in spec.observations
+        }
+        masks = {
+            action.name: np.stack([_mask(spec, action, turn) for turn in turns])
+            for action in spec.actions
+            if any(_own(turn.masks, action.name, spec) is not None for turn in turns)
+        }
+        step = self._policy.step(obs, state=self._state(turns), masks=masks, seed=self._seed)
+        if self._seed is not None:
+            self._seed = next_seed(self._seed)
+        if step.state is not None:
+            self._memories.update(zip((turn.seat for turn in turns), step.state, strict=True))
+        if self._recorder:
+            # The same types as the policy was given; bytes keep an image's trace small.
+            given = {e.name: obs[e.name].astype(e.space.array_dtype) for e in spec.observations}
+            resets, seats = [turn.is_first for turn in turns], [turn.seat for turn in turns]
+            self._recorder.add(given, step.actions, masks, resets, seats)
+        return [
+            {name: rows[row, ...] for name, rows in step.actions.items()}
+            for row in range(len(turns))
+        ]
+
+    def _state(self, turns: Sequence[Turn]) -> Array | None:
+        size = self._policy.spec.state_size
+        if not size:
+            return None
+        blank = np.zeros(size, np.float32)
+        return np.stack([blank if turn.is_first else self._memories[turn.seat] for turn in turns])
+
+
+class RandomPlayer:
+    """Any allowed action, all equally likely. An unbounded number is standard normal."""
+
+    def __init__(self, spec: Spec, seed: int) -> None:
+        self._spec = spec
+        self._random = np.random.default_rng(seed)
+
+    def act(self, turns: Sequence[Turn]) -> list[Actions]:
+        return [
+            {
+                action.name: _finish(action, self._draw(action, turn))
+                for action in self._spec.actions
+            }
+            for turn in turns
+        ]
+
+    def _draw(self, action: Action, turn: Turn) -> Array:
+        space, random = action.space, self._random
+        if not isinstance(space, Box):
+            return np.array(
+                [random.choice(choices) for choices in _allowed(self._spec, action, turn)]
+            )
+        if not space.is_bounded:
+            return np.clip(random.standard_normal(space.size), space.lows, space.highs)
+        if action.dtype.kind == "f":
+            return random.uniform(space.lows, space.highs)
+        return np.floor(random.uniform(space.lows, space.highs + 1))
+
+
+class NeutralPlayer:
+    """The agent's own neutral action, or else the allowed values nearest zero."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+
+    def act(self, turns: Sequence[Turn]) -> list[Actions]:
+        return [
+            {
+                action.name: _finish(action, self._rest(action, turn))
+                for action in self._spec.actions
+            }
+            for turn in turns
+        ]
+
+    def _rest(self, action: Action, turn: Turn) -> Array:
+        space, wishes = action.space, _own(turn.neutral, action.name, self._spec)
+        if wishes is None or wishes.size != space.size:
+            wishes = np.zeros(space.size)
+        if isinstance(space, Box):
+            return np.asarray(np.clip(wishes, space.lows, space.highs))
+        branches = zip(wishes, _allowed(self._spec, action, turn), strict=True)
+        return np.array([choices[np.abs(choices - wish).argmin()] for wish, choices in branches])
+
+
+def _own(named: Mapping[str, Array], name: str, spec: Spec) -> Array | None:
+    """What an agent gave for the action `name`. A policy's only action needs no name."""
+    return named.get(name, named.get("") if len(spec.actions) == 1 else None)
+
+
+def _observation(spec: Spec, entry: Observation, turn: Turn) -> Array:
+    given, space = turn.observations or {}, entry.space
+    is_lone = len(given) == len(spec.observations) == 1
+    flat = next(iter(given.values())) if is_lone else given.get(entry.name)
+    if flat is None:
+        raise BridgeError(
+            f"expected the observations {listing(e.name for e in spec.observations)} from the "
+            f"game, got {listing(given)}. Check that the model was trained on this game."
+        )
+    missing = space.size - flat.size
+    if entry.variable_length and missing > 0 and not missing % (space.size // space.array_shape[0]):
+        flat = np.pad(flat, (0, missing))
+    elif (
+        space.array_dtype == np.uint8 and 3 in space.array_shape and 3 * flat.size == 4 * space.size
+    ):
+        flat = flat.reshape(-1, 4)[:, :3]  # Some renderers add alpha to a camera's pixels.
+    elif missing:
+        raise BridgeError(
+            f"observation {entry.name!r}: the policy expects {space.size} numbers, but the game "
+            f"gives {flat.size}. Check that the model was trained on this game."
+        )
+    return flat.reshape(space.array_shape)
+
+
+def _mask(spec: Spec, action: Action, turn: Turn) -> Array:
+    mask, size = _own(turn.masks, action.name, spec), sum(action.space.branches)
+    if mask is not None and mask.size != size:
+        raise BridgeError(
+            f"mask {action.name!r}: expected {size} booleans from the game, got {mask.size}.",
+            "bad_mask",
+        )
+    return np.ones(size, bool) if mask is None else mask.astype(bool)
+
+
+def _allowed(spec: Spec, action: Action, turn: Turn) -> list[Array]:
+    """The choices that each branch of `action` has in this turn."""
+    space = action.space
+    branches = np.split(_mask(spec, action, turn), np.cumsum(space.branches)[:-1])
+    if not all(branch.any() for branch in branches):
+        raise BridgeError(
+            f"mask {action.name!r}: expected a choice in every branch, but the game allows none.",
+            "bad_mask",
+        )
+    return [np.flatnonzero(b) + start for b, start in zip(branches, space.starts, strict=True)]
+
+
+def _finish(action: Action, flat: Array) -> Array:
+    return flat.astype(action.dtype).reshape(action.space.array_shape)
