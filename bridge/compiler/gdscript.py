@@ -1,31 +1,149 @@
 """Printing a program as GDScript.
 
-The interpreter's cost is per operation, so a layer is cut into blocks of four by four, each of
-which is one native product of a Projection and a Vector4.
+The interpreter's cost is per operation, so elementwise steps are loops in place, and
+`gdscript_layers` turns matrix products into the largest operations that Godot has.
 """
 
-import base64
+import hashlib
 import math
-
-import numpy as np
+from collections.abc import Sequence
+from pathlib import Path
 
 from bridge.arrays import Array
-from bridge.compiler import printing
-from bridge.compiler.printing import Syntax, Unit, indented
-from bridge.compiler.program import (
+from bridge.compiler import printing, toolchains
+from bridge.compiler.gdscript_layers import Layers, base64_literal
+from bridge.compiler.statements import Loops, Syntax
+from bridge.compiler.tensors.program import (
     Dense,
     Field,
+    Function,
     Gather,
-    Instruction,
     Map,
-    Program,
-    Reduce,
+    Product,
     Require,
-    round_up,
+    Routine,
+    padded,
 )
+from bridge.compiler.unit import Unit, common_slots
 from bridge.spec import Box, Discrete
 
-_TERMS_PER_LINE = 6
+# Count this up when the script's call of the extension changes.
+_NATIVE_INTERFACE = 1
+_FUNCTIONS: dict[Function, str] = {
+    "copy": "{}",
+    "add": "{} + {}",
+    "subtract": "{} - {}",
+    "multiply": "{} * {}",
+    "divide": "{} / {}",
+    "power": "pow({}, {})",
+    # Godot's pair passes on a NaN in its second argument.
+    "max": "maxf({1}, {0})",
+    "min": "minf({1}, {0})",
+    "less": "1.0 if {} < {} else 0.0",
+    "less_equal": "1.0 if {} <= {} else 0.0",
+    "equal": "1.0 if {} == {} else 0.0",
+    "select": "{1} if {0} != 0.0 else {2}",
+    "relu": "maxf(0.0, {})",
+    "elu": "{0} if {0} > 0.0 else exp({0}) - 1.0",
+    "tanh": "tanh({})",
+    "sigmoid": "1.0 / (1.0 + exp(-{}))",
+    "exp": "exp({})",
+    "log": "log({})",
+    "sqrt": "sqrt({})",
+    "abs": "absf({})",
+    "floor": "floorf({})",
+    "sin": "sin({})",
+    "cos": "cos({})",
+    "atan": "atan({})",
+}
+
+
+def print_gdscript(unit: Unit) -> str:
+    program = unit.program
+    layers = Layers(program, _FUNCTIONS)
+    loops = Loops(_FUNCTIONS, _number, "for {}: int in {}:", "_k", "\t")
+    syntax = Syntax(
+        _call,
+        _refuse,
+        # Only windows get here. Their last field, `contiguous`, is of no use to an interpreter.
+        lambda _, fields: ", ".join(fields[:-1]),
+        _number,
+        {
+            Map: lambda step: loops.lines(step, program),
+            Dense: layers.calls,
+            Gather: _gather,
+            Product: _product,
+        },
+    )
+
+    def body(routine: Routine) -> list[str]:
+        results = [
+            f"out[{index}] = m.slice({start}, {start + size})"
+            for index, (start, size) in enumerate(
+                [
+                    *((routine.action_start + f.start, f.size) for f in program.actions),
+                    (routine.next_state_start, program.state_size),
+                ]
+            )
+        ]
+        return [*syntax.statements(routine), *results, 'return ""']
+
+    deterministic = body(program.deterministic)
+    sampled = body(program.sampled) if program.sampled else ['return ""']
+    return printing.fill(
+        "policy.gd.in",
+        **common_slots(unit),
+        summary=[
+            f"#   {kind} {printing.remark(field)}"
+            for kind, fields in (("observation", program.observations), ("action", program.actions))
+            for field in fields
+        ],
+        description=string_literal(unit.description),
+        source_hashes=[
+            f"{string_literal(name)}: {string_literal(digest)},"
+            for name, digest in unit.source_hashes.items()
+        ],
+        native_class=native_class(unit),
+        observation_names=_names(program.observations),
+        observation_sizes=_sizes(program.observations),
+        observation_rows=", ".join(str(field.row) for field in program.observations),
+        mask_names=_names(program.masks),
+        mask_sizes=_sizes(program.masks),
+        mask_refusals=", ".join(string_literal(field.missing) for field in program.masks),
+        action_names=_names(program.actions),
+        action_sizes=_sizes(program.actions),
+        action_is_whole=", ".join(str(is_whole(field)).lower() for field in program.actions),
+        input_sizes=f"{_sizes((*program.observations, *program.masks))}, {program.state_size}",
+        sampling_refusal=string_literal(program.sampling_refusal),
+        constants=_packed(program.constants, "<f4", "float32"),
+        offsets=_packed(program.offsets, "<i4", "int32"),
+        actions=[_action(field, index) for index, field in enumerate(program.actions)],
+        deterministic=deterministic,
+        sampled=sampled,
+        layers=layers.constants(),
+        layer_functions=layers.functions(),
+    )
+
+
+def build_gdscript(folder: Path, sources: Sequence[str]) -> list[str]:
+    """Write the sources and a driver into `folder`, and return the command that runs it."""
+    policies = [f'preload("{file}"),' for file in toolchains.write_sources(folder, sources, ".gd")]
+    (folder / "driver.gd").write_bytes(printing.fill("driver.gd.in", policies=policies).encode())
+    return toolchains.godot_program(folder)
+
+
+def native_class(unit: Unit) -> str:
+    """The class of the policy's extension. A library from any other model has another."""
+    identity = f"{_NATIVE_INTERFACE} {unit.revision} {unit.description}"
+    return f"PolicyBridge_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+
+
+def is_whole(action: Field) -> bool:
+    return not (isinstance(action.space, Box) and action.space.array_dtype.kind == "f")
+
+
+def string_literal(text: str) -> str:
+    return printing.quoted(text, lambda character: f"\\U{ord(character):06x}")
 
 
 def _number(value: float) -> str:
@@ -34,137 +152,54 @@ def _number(value: float) -> str:
     return "NAN" if math.isnan(value) else "-" * (value < 0) + "INF"
 
 
-_SYNTAX = Syntax(
-    {
-        **printing.ARITHMETIC,
-        **printing.calls(lambda name: f"{name}f" if name in ("abs", "floor") else name),
-        "power": "pow({}, {})",
-        # Godot's pair passes on a NaN in its second argument.
-        "max": "maxf({1}, {0})",
-        "min": "minf({1}, {0})",
-        "less": "1.0 if {} < {} else 0.0",
-        "less_equal": "1.0 if {} <= {} else 0.0",
-        "equal": "1.0 if {} == {} else 0.0",
-        "select": "{1} if {0} != 0.0 else {2}",
-        "sigmoid": "1.0 / (1.0 + exp(-{}))",
-    },
-    _number,
-    "_table_{}",
-)
+def _names(fields: Sequence[Field]) -> str:
+    return ", ".join(string_literal(field.name) for field in fields)
 
 
-def print_gdscript(unit: Unit) -> str:
-    program = unit.program
-    hashes = [f"{_string(name)}: {_string(digest)}," for name, digest in unit.source_hashes.items()]
-    widths = sorted({len(layer) - 1 for layer in program.layers})
-    return printing.fill(
-        "policy.gd.in",
-        **printing.common_slots(unit),
-        summary=[
-            f"#   {kind} {printing.remark(field)}"
-            for kind, fields in (("observation", program.observations), ("action", program.actions))
-            for field in fields
-        ],
-        description=_string(unit.description),
-        source_hashes=hashes,
-        observation_names=", ".join(_string(field.name) for field in program.observations),
-        observation_sizes=", ".join(str(field.size) for field in program.observations),
-        observation_rows=", ".join(str(field.row) for field in program.observations),
-        mask_names=", ".join(_string(field.name) for field in program.masks),
-        mask_sizes=", ".join(str(field.size) for field in program.masks),
-        constants=_constants(program),
-        actions=[_action(field, program.action_start + field.start) for field in program.actions],
-        instructions=[line for step in program.instructions for line in _statement(step)],
-        dense_functions=[line for inputs in widths for line in _dense_function(inputs)],
-    )
+def _sizes(fields: Sequence[Field]) -> str:
+    return ", ".join(str(field.size) for field in fields)
 
 
-def _string(text: str) -> str:
-    return printing.quoted(text, lambda character: f"\\U{ord(character):06x}")
+def _packed(numbers: Array, dtype: str, kind: str) -> str:
+    if not numbers.size:
+        return "[]"
+    text = base64_literal(numbers.astype(dtype).tobytes())
+    return f"Marshalls.base64_to_raw({text}).to_{kind}_array()"
 
 
-def _base64(numbers: Array) -> str:
-    return '"' + base64.b64encode(numbers.astype("<f4").tobytes()).decode() + '"'
-
-
-def _constants(program: Program) -> list[str]:
-    lines = []
-    for index, table in enumerate(program.tables):
-        start = f"static var _table_{index}:"
-        if table.dtype.kind == "f":
-            lines.append(f"{start} PackedFloat32Array = _decode({_base64(table)})")
-        else:
-            lines.append(f"{start} PackedInt32Array = PackedInt32Array({table.tolist()})")
-    for index, layer in enumerate(program.layers):
-        padded = np.pad(layer, [(0, -size % 4) for size in layer.shape])
-        # For each four outputs, a row of blocks; a block's columns belong to its four inputs.
-        rows = padded.reshape(len(padded), -1, 4).transpose(1, 0, 2)
-        lines.append(
-            f"static var _layer_{index}: Array[Array] = _blocks({len(rows)}, {_base64(rows)})"
-        )
-    return lines
-
-
-def _action(field: Field, start: int) -> str:
+def _action(field: Field, index: int) -> str:
     if isinstance(field.space, Discrete):
-        value = f"int(m[{start}])"
-    elif isinstance(field.space, Box) and field.space.array_dtype.kind == "f":
-        value = f"Array(m.slice({start}, {start + field.size}))"
+        value = f"out[{index}][0]"
     else:
-        value = f"_integers(m.slice({start}, {start + field.size}))"
-    return f"{_string(field.name)}: {value},"
+        value = f"type_convert(out[{index}], TYPE_ARRAY)"
+    return f"{string_literal(field.name)}: {value},"
 
 
-def _statement(step: Instruction) -> list[str]:
-    match step:
-        case Map(size=1):
-            return [_SYNTAX.assignment(step)]
-        case Map():
-            return [f"for i: int in {step.size}:", f"\t{_SYNTAX.assignment(step)}"]
-        case Gather(places, target, size):
-            return [f"for i: int in {size}:", f"\tm[{target} + i] = m[_table_{places.index}[i]]"]
-        case Reduce(function, source, length, target, size):
-            return [f"_{function}(m, {source}, {length}, {target}, {size})"]
-        case Dense(layer, source, inputs, target):
-            x = f"m.slice({source}, {source + inputs})"
-            return [f"_dense_{inputs}(_layer_{layer}, {x}, m, {target})"]
-        case Require(test, source, size, message, low, high):
-            bounds = f", {_number(low)}, {_number(high)}" if test == "whole" else ""
-            return [
-                f"if not _all_{test}(m.slice({source}, {source + size}){bounds}):",
-                f"\treturn {_string(message)}",
-            ]
+def _call(kind: str, variant: str, arguments: Sequence[str]) -> str:
+    key = ["_key"] * (kind == "noise")
+    return f"_{'_'.join(filter(None, (kind, variant)))}({', '.join(['m', *key, *arguments])})"
 
 
-def _dense_function(inputs: int) -> list[str]:
-    """Unrolled over its inputs, which saves the loop's own operations: half of the time."""
-    # The 1 after the inputs meets the row of biases.
-    entries = [*(f"x[{i}]" for i in range(inputs)), "1.0", "0.0", "0.0", "0.0"]
-    blocks = round_up(inputs + 1, 4) // 4
-    terms = [f"w[{block}] * x{block}" for block in range(blocks)]
-    first, *rest = (
-        " + ".join(terms[start : start + _TERMS_PER_LINE])
-        for start in range(0, blocks, _TERMS_PER_LINE)
-    )
-    body = [
-        *(
-            f"var x{block}: Vector4 = Vector4({', '.join(entries[4 * block : 4 * block + 4])})"
-            for block in range(blocks)
-        ),
-        "for w: Array[Projection] in layer:",
-        f"\tvar y: Vector4 = {first}",
-        *(f"\ty += {line}" for line in rest),
-        "\tm[target] = y.x",
-        "\tm[target + 1] = y.y",
-        "\tm[target + 2] = y.z",
-        "\tm[target + 3] = y.w",
-        "\ttarget += 4",
-    ]
+def _refuse(_: str, step: Require) -> list[str]:
+    bounds = f", {_number(step.low)}, {_number(step.high)}" if step.test == "whole" else ""
     return [
-        "",
-        "",
-        f"static func _dense_{inputs}(",
-        "\tlayer: Array[Array], x: PackedFloat32Array, m: PackedFloat32Array, target: int",
-        ") -> void:",
-        *indented(body, "\t"),
+        f"if not _all_{step.test}(m.slice({step.source}, {step.source + step.size}){bounds}):",
+        f"\treturn {string_literal(f'{step.code} {step.message}')}",
     ]
+
+
+def _gather(step: Gather) -> list[str]:
+    source, places = ("_k" if view.constant else "m" for view in (step.source, step.places))
+    place = f"{step.source.start} + int({places}[{step.places.start} + c])"
+    return [f"for c: int in {step.size}:", f"\tm[{step.target} + c] = {source}[{place}]"]
+
+
+def _product(step: Product) -> list[str]:
+    source, matrix = step.source, step.matrix
+    window = (source.start, source.rows, source.row_offsets, source.depth, source.depth_offsets)
+    arguments = (
+        *(step.batch, *window, step.source_step),
+        *(matrix.start, matrix.plane, matrix.row),
+        *(step.columns, step.target, padded(step.columns)),
+    )
+    return [_call("product", "", [*map(str, arguments)])]
