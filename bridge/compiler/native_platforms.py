@@ -127,7 +127,7 @@ def _compilers(platform: Platform) -> list[list[str]]:
 
 
 def _universal(slices: Sequence[bytes]) -> bytes:
-    """Mach-O files joined as `lipo` would: a big-endian table, and each file on a page of its own."""
+    """Mach-O files joined as `lipo` would: a big-endian table, then each from a new page."""
     page_bits = 14
     table, body, page = struct.pack(">II", 0xCAFEBABE, len(slices)), b"", 1 << page_bits
     for data in slices:
