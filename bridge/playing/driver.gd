@@ -263,7 +263,10 @@ static func _declared(node: Node, method: StringName) -> Dictionary:
 static func _properties(node: Node) -> Dictionary:
 	var values := {}
 	for property: Dictionary in node.get_property_list():
-		if property.usage & PROPERTY_USAGE_SCRIPT_VARIABLE and property.usage & PROPERTY_USAGE_STORAGE:
+		if (
+			property.usage & PROPERTY_USAGE_SCRIPT_VARIABLE
+			and property.usage & PROPERTY_USAGE_STORAGE
+		):
 			values[property.name] = node.get(property.name)
 	return values
 

@@ -22,7 +22,7 @@ from bridge.playing.reordering import order_of
 from bridge.playing.report import Report
 from bridge.policy import Policy
 from bridge.readers.load_arguments import LoadArguments
-from bridge.spec.sidecar import sidecar_path, write_sidecar
+from bridge.spec.sidecar import METADATA_KEY, sidecar_path, write_sidecar
 from bridge.traces import OWN_SOURCE, TraceWriter, read_trace
 
 _EPISODES = 20
@@ -228,7 +228,8 @@ class _Contest:
         assumptions.append(f"Key order: of those that `play --find-order` tried, {names} was best.")
         period = spec.decision_period or (None if report.is_episodic else report.period)
         backup = back_up(path)
-        write_sidecar(path, spec.replace(assumptions=tuple(assumptions), decision_period=period))
+        spec = spec.replace(assumptions=tuple(assumptions), decision_period=period)
+        write_sidecar(path, spec, policy.model.metadata.get(METADATA_KEY))
         kept = f" The old one is now {backup}." if backup else ""
         report.notes.append(f"Wrote {path} with the order {names}.{kept}")
         if role.fixes_order:
