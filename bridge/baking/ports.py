@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bridge.spec import Box, Space, Spec
+from bridge.spec import Box, MaskInput, ObservationInput, Space, Spec
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,18 @@ class Ports:
     actions: dict[str, str]
     state_in: str
     state_out: str
+
+    @classmethod
+    def of(cls, baked: Spec) -> "Ports":
+        """Those that a baked model's own Spec names."""
+        inputs, state = baked.inputs, next(iter(baked.state_inputs), None)
+        return cls(
+            {p.parts[0].observation: p.name for p in inputs if isinstance(p, ObservationInput)},
+            {p.actions[0]: p.name for p in inputs if isinstance(p, MaskInput)},
+            {action.name: action.output for action in baked.actions},
+            state.name if state else "",
+            state.output or "" if state else "",
+        )
 
     @classmethod
     def name(cls, spec: Spec, masked: Iterable[str]) -> "Ports":

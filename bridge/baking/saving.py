@@ -7,11 +7,13 @@ import onnx
 
 from bridge.arrays import Array
 from bridge.baking.graph import Baked
-from bridge.baking.ports import observation_dtype
 from bridge.checking import Batch
 from bridge.errors import BridgeError, first_line
 from bridge.files import write_atomically
 from bridge.local_policy import LocalPolicy
+from bridge.lowering.bindings import match_inputs
+from bridge.lowering.evaluation import encode_rows
+from bridge.models import OnnxModel
 from bridge.models.sessions import GraphError, open_session, run_session
 from bridge.policy import Step
 from bridge.spec import Spec
@@ -55,30 +57,33 @@ def save_baked(policy: LocalPolicy, baked: Baked, output: Path) -> Agreement:
 
 def check_baked(policy: LocalPolicy, baked: Baked) -> Agreement:
     """Compare `baked`, run by onnxruntime alone, with `policy`."""
-    spec, ports = baked.spec, baked.ports
+    spec = baked.spec
     try:
         onnx.checker.check_model(baked.model, full_check=True)
         session = open_session(baked.model)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, GraphError) as error:
         raise DisagreementError(f"it is not valid ONNX: {first_line(error)}") from None
+    bindings, _ = match_inputs(OnnxModel(policy.model.path, baked.model), spec)
+    names = [port.name for port in baked.model.graph.output]
 
     def run(batch: Batch) -> Step:
-        feeds = {
-            ports.observations[entry.name]: rows.astype(observation_dtype(entry.space))
-            for entry, rows in zip(spec.observations, batch.observations, strict=True)
-        }
-        for name, mask in every_mask(spec, batch).items():
-            feeds[ports.masks[name]] = mask.astype(np.float32)
-        if spec.state_size:
-            feeds[ports.state_in] = state_or_zeros(spec, batch)
+        state = state_or_zeros(spec, batch)
+        inputs = encode_rows(spec, bindings, batch.observations, batch.masks or {}, state)
+        feeds = {name: bindings[name].arrange(rows, batch.agents) for name, rows in inputs.items()}
         try:
-            results = run_session(session, None, feeds)
+            outputs = dict(zip(names, run_session(session, None, feeds), strict=True))
         except GraphError as error:
             raise DisagreementError(f"onnxruntime failed on it: {error}") from None
-        actions = dict(zip(ports.actions, results, strict=False))
-        return Step(actions, results[-1] if spec.state_size else None, {}, "")
+        actions = {
+            action.name: outputs[action.output].reshape(batch.agents, -1)[:, action.columns]
+            for action in spec.actions
+        }
+        states = [outputs[port.output] for port in spec.state_inputs if port.output]
+        return Step(actions, states[0] if states else None, {}, "")
 
-    return verify(policy, run, ports.masks)
+    return verify(
+        policy, run, [name for name in spec.graph_masked if name in policy.spec.mask_sizes]
+    )
 
 
 def every_mask(spec: Spec, batch: Batch) -> dict[str, Array]:

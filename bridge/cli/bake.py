@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -15,13 +16,27 @@ from bridge.errors import listing
 _CHECK_FAILED = 1
 
 
+class Target(str, Enum):
+    ML_AGENTS = "ml-agents"
+    SCHOLA = "schola"
+
+
 @with_model_flags
 def bake(
     model: OnnxArgument,
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="OUT", help="The file to write; by default NAME.baked.onnx."
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="The file to write; by default NAME.baked.onnx, or with --for NAME.TARGET.onnx.",
+        ),
+    ] = None,
+    target: Annotated[
+        Target | None,
+        typer.Option(
+            "--for", case_sensitive=False, help="Write the ports of this engine's runtime."
         ),
     ] = None,
     masks: Annotated[
@@ -37,8 +52,8 @@ def bake(
     from bridge.models import OnnxModel
 
     policy = open_policy(model, flags.read())
-    output = output or policy.model.path.with_suffix(".baked.onnx")
-    baked = baking.bake(policy, masks=masks)
+    output = output or policy.model.path.with_suffix(f".{target.value if target else 'baked'}.onnx")
+    baked = (baking.TARGETS[target.value] if target else baking.bake)(policy, masks=masks)
     with reporting_disagreement(output, as_json):
         agreement = baking.save_baked(policy, baked, output)
     written = OnnxModel(output, baked.model)
@@ -54,6 +69,7 @@ def bake(
                 "ok": True,
                 "output": str(output),
                 "opset": opset,
+                "notes": baked.notes,
                 **ports,
                 "check": dataclasses.asdict(agreement),
             }
@@ -66,10 +82,11 @@ def bake(
             for port in ports
         ]
         say_table(("port", "name", "type", "shape"), rows)
-    unmasked = [
-        a.name for a in policy.spec.actions if a.space.branches and a.name not in baked.ports.masks
-    ]
-    if masks and unmasked:
+        for note in baked.notes:
+            say(f"note: {note}")
+    choices = [action.name for action in policy.spec.actions if action.space.branches]
+    unmasked = [name for name in choices if name not in policy.spec.mask_sizes]
+    if unmasked and (masks or set(unmasked) & set(baked.spec.graph_masked)):
         warn(
             f"warning: no mask input for {listing(unmasked)}: the model gives only the finished "
             "choice. Export it with its scores, as `policy-bridge export` does."

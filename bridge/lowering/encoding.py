@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from bridge.lowering.bindings import InputBinding
 from bridge.lowering.builder import Builder
 from bridge.lowering.memory import Memory, lower_chain
-from bridge.lowering.values import Rows, Value, flat
+from bridge.lowering.values import Value, flat
 from bridge.noise import Distribution, Draw
 from bridge.spec import MaskInput, ObservationInput, Spec, StateInput
 from bridge.spec.chains import joined_chain, part_chains
@@ -25,7 +25,7 @@ class NoiseInputs:
         self._builder = builder
         self.draws: dict[str, Draw] = {}
 
-    def draw(self, stream: int, distribution: Distribution, size: int) -> Rows:
+    def draw(self, stream: int, distribution: Distribution, size: int) -> Value:
         name = f"noise/{stream}"
         self.draws[name] = Draw(stream, distribution, size)
         return self._builder.input(name, np.float32, (size,))

@@ -1,15 +1,17 @@
 """Running a few nodes on arrays, so that nobody keeps a numpy copy of a step or a rule."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from bridge.arrays import Array
+from bridge.lowering.bindings import InputBinding
 from bridge.lowering.builder import Builder
+from bridge.lowering.encoding import Feeds, encode
 from bridge.lowering.memory import Memory, lower_chain
 from bridge.lowering.values import Value
 from bridge.models.sessions import open_session, run_session
-from bridge.spec import Box, EncodingStep, Rule, Space
+from bridge.spec import Box, EncodingStep, Rule, Space, Spec
 from bridge.spec.chains import Chain
 from bridge.spec.rules import CHOICE_RULES, lower_rules
 
@@ -22,6 +24,30 @@ def evaluate(write: Callable[..., Sequence[Value]], *arrays: Array) -> list[Arra
     for index, value in enumerate(write(builder, *values)):
         builder.output(f"out/{index}", value)
     return run_session(open_session(builder.finish(), optimize=False), None, feeds)
+
+
+def encode_rows(
+    spec: Spec,
+    bindings: Mapping[str, InputBinding],
+    observations: Sequence[Array],
+    masks: Mapping[str, Array],
+    state: Array,
+) -> dict[str, Array]:
+    """Flat rows for each of the network's inputs. Without memory, `state` has no columns."""
+    names: list[str] = []
+
+    def write(builder: Builder, *values: Value) -> list[Value]:
+        feeds = Feeds(
+            dict(zip(spec.observation_spaces.leaves, values[: len(observations)], strict=True)),
+            dict(zip(masks, values[len(observations) : -1], strict=True)),
+            values[-1] if state.size else None,
+        )
+        inputs = encode(spec, bindings, builder, feeds)
+        names.extend(inputs)
+        return list(inputs.values())
+
+    results = evaluate(write, *observations, *masks.values(), state)
+    return dict(zip(names, results, strict=True))
 
 
 def run_steps(rows: Array, steps: Sequence[EncodingStep]) -> Array:

@@ -7,10 +7,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.errors import BridgeError
 from bridge.lowering.bindings import InputBinding
-from bridge.lowering.builder import Builder
-from bridge.lowering.encoding import Feeds, encode
-from bridge.lowering.evaluation import evaluate
-from bridge.lowering.values import Value
+from bridge.lowering.evaluation import encode_rows
 from bridge.spec import Action, Columns, Reading, Spec
 from bridge.spec.examples import example_mask, example_observation
 
@@ -44,27 +41,14 @@ def example_inputs(spec: Spec, bindings: Mapping[str, InputBinding]) -> dict[str
     random = np.random.default_rng(0)
     spaces = spec.action_spaces.leaves
     rows = [example_observation(entry, _AGENTS, random) for entry in spec.observations]
-    masks = [example_mask(spaces[name], _AGENTS, random) for name in spec.graph_masked]
+    masks = {name: example_mask(spaces[name], _AGENTS, random) for name in spec.graph_masked}
     # Remembered actions stay zeros, since a made-up one may be no valid choice.
     is_free = np.repeat(
         [bool(p.output) for p in spec.state_inputs], [p.size for p in spec.state_inputs]
     )
     state = np.zeros((_AGENTS, spec.state_size), np.float32)
     state[:, : is_free.size] = random.uniform(-0.5, 0.5, (_AGENTS, is_free.size)) * is_free
-    names: list[str] = []
-
-    def write(builder: Builder, state: Value, *values: Value) -> list[Value]:
-        feeds = Feeds(
-            dict(zip(spec.observation_spaces.leaves, values[: len(rows)], strict=True)),
-            dict(zip(spec.graph_masked, values[len(rows) :], strict=True)),
-            state if spec.state_size else None,
-        )
-        inputs = encode(spec, bindings, builder, feeds)
-        names.extend(inputs)
-        return list(inputs.values())
-
-    results = evaluate(write, state, *rows, *masks)
-    return dict(zip(names, results, strict=True))
+    return encode_rows(spec, bindings, rows, masks, state)
 
 
 def check_outputs(spec: Spec, examples: Mapping[str, Array]) -> None:

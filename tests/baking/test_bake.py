@@ -10,6 +10,7 @@ from onnx.reference import ReferenceEvaluator
 import bridge
 from bridge import baking
 from bridge.lowering import Builder
+from bridge.verifying import DisagreementError, verify
 from tests.support import made_up
 from tests.support.corpus import Case, cases
 
@@ -161,10 +162,11 @@ def test_an_output_that_would_lose_or_hide_something_is_refused(output, cli, tmp
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_a_result_that_fails_its_check_replaces_nothing(cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize("skew", [0.01, 0.001])
+def test_a_result_that_fails_its_check_replaces_nothing(cli, tmp_path, monkeypatch, skew):
     class Skewed(Builder):
         def output(self, name, value):
-            super().output(name, self.add(value, 0.01) if name == "move" else value)
+            super().output(name, self.add(value, skew) if name == "move" else value)
 
     monkeypatch.setattr(baking.graph, "Builder", Skewed)
     output = tmp_path / "baked.onnx"
@@ -187,6 +189,6 @@ def test_one_wrong_choice_is_a_disagreement(tmp_path):
     def forgets_masks(batch):
         return policy.run(batch._replace(masks=None))
 
-    assert baking.compare(policy, policy.run, ["pick"]).largest_difference == 0
-    with pytest.raises(baking.DisagreementError, match="action 'pick'"):
-        baking.compare(policy, forgets_masks, ["pick"])
+    assert verify(policy, policy.run, ["pick"]).largest_difference == 0
+    with pytest.raises(DisagreementError, match="action 'pick'"):
+        verify(policy, forgets_masks, ["pick"])
