@@ -127,12 +127,12 @@ def _description(text: str) -> list[str]:
 
 
 def _floats(name: str, numbers: Array) -> str:
-    """By their bits, which are shorter than decimals and far quicker to build."""
-    size = max(numbers.size, 1)
+    """By their bits, in pairs, which is shorter than decimals and far quicker to build."""
+    pairs = np.pad(numbers, (0, 2 - numbers.size % 2)).astype("<f4").view("<u8")
+    members = f"uint64_t bits[{pairs.size}]; float numbers[{2 * pairs.size}];"
     return (
-        f"typedef union {{ uint32_t bits[{size}]; float numbers[{size}]; }} {name}_array;\n"
-        f"PB_ALIGNED PB_DATA {name}_array {name} = {{{{\n"
-        f"{_rows(numbers.view(np.uint32), '{:#x}')}}}}};"
+        f"typedef union {{ {members} }} {name}_array;\n"
+        f"PB_ALIGNED PB_DATA {name}_array {name} = {{{{\n{_rows(pairs, '{:#x}')}}}}};"
     )
 
 
