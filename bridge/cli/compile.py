@@ -30,6 +30,17 @@ def compile_model(
             "NamePolicy.cs, NAME_policy.c or NAME.policy.hpp, beside the model.",
         ),
     ] = None,
+    native: Annotated[
+        bool, typer.Option("--native", help="With gdscript: also build an extension, for speed.")
+    ] = False,
+    platform: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="With --native: host (the default), linux, windows, macos, android, all, or one "
+            "processor's, such as linux-arm64. Repeatable.",
+        ),
+    ] = None,
     no_check: Annotated[
         bool, typer.Option("--no-check", help="Do not run the result, even if its tools are here.")
     ] = False,
@@ -42,15 +53,22 @@ def compile_model(
     The result is run and compared with the model, if Godot, .NET or a compiler is found.
     """
     from bridge.compiler import compile_policy, language_named
+    from bridge.compiler.native_platforms import platforms_named
     from bridge.loading import open_policy
 
     language = language_named(to)
+    platforms = platforms_named(platform or ()) if native or platform else ()
     policy = open_policy(model, flags.read())
     source = policy.model.path
     output = output or source.with_name(language.file_name(source.stem))
     with reporting_disagreement(output, as_json):
-        compiled = compile_policy(policy, language, output, check=not no_check)
+        compiled = compile_policy(policy, language, output, check=not no_check, platforms=platforms)
     agreement, written = compiled.agreement, " and ".join(map(str, compiled.files))
+    of_extension: dict[str, object] = {}
+    if extension := compiled.extension:
+        libraries = {each.name: str(path) for each, path in extension.library_paths().items()}
+        of_extension = {"extension": str(extension.path), "libraries": libraries}
+        written = f"{output}, and {extension.path} for {', '.join(libraries)}"
     if as_json:
         say_json(
             {
@@ -60,6 +78,7 @@ def compile_model(
                 "language": language.name,
                 "check": agreement and dataclasses.asdict(agreement),
                 "not_checked": "--no-check was given" if no_check else compiled.obstacle,
+                **of_extension,
             }
         )
     elif agreement:

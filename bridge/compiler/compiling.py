@@ -2,14 +2,16 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bridge.baking import refuse_overwriting
 from bridge.compiler.compiled_policy import CompiledPolicy
 from bridge.compiler.driver import Driver, NoRoomError
-from bridge.compiler.languages import Language, language_of
+from bridge.compiler.languages import GDSCRIPT, Language, language_of
+from bridge.compiler.native import Extension, build_extension
+from bridge.compiler.native_platforms import Platform
 from bridge.compiler.processes import MissingToolError
 from bridge.compiler.unit import Unit
 from bridge.compiler.unit import make_unit as make_unit
@@ -33,12 +35,20 @@ class Compiled:
     files: tuple[Path, ...]
     agreement: Agreement | None
     obstacle: str | None
+    extension: Extension | None = None
 
 
 def compile_policy(
-    policy: LocalPolicy, language: Language, output: Path, *, check: bool = True
+    policy: LocalPolicy,
+    language: Language,
+    output: Path,
+    *,
+    check: bool = True,
+    platforms: Sequence[Platform] = (),
 ) -> Compiled:
     """Write `policy` as source code, after running it if the language's tools are here.
+
+    With `platforms`, a GDScript policy gets an extension for them.
 
     Raises:
         DisagreementError: It did not give the actions of `policy`, and nothing has been written.
@@ -49,18 +59,28 @@ def compile_policy(
             f"{output}: expected a name that ends in {listing(language.suffixes)} for "
             f"{language.name}, got {output.suffix!r}. Change -o or --to."
         )
+    if platforms and language is not GDSCRIPT:
+        raise BridgeError(f"--native and --platform go with --to gdscript, got {language.name}.")
     unit = make_unit(policy, output.stem, output.parent)
     texts = {output: language.print(unit)}
     if language.print_header:
         refuse_overwriting(policy, header := output.with_suffix(".h"))
         texts[header] = language.print_header(unit)
+    extension = build_extension(unit, output, platforms) if platforms else None
     agreement, obstacle = None, None
     try:
         agreement = _run_and_compare(policy, unit, language, texts[output]) if check else None
+        if check and extension and extension.runs_here:
+            loaded = replace(language, build=extension.build_driver)
+            agreement = _run_and_compare(policy, unit, loaded, texts[output])
     except MissingToolError as error:
         obstacle = str(error)
-    _write_together(texts)
-    return Compiled(tuple(texts), agreement, obstacle)
+    files = {path: text.encode() for path, text in texts.items()}
+    files |= extension.files() if extension else {}
+    _write_together(files)
+    if extension:
+        extension.remove_stale_libraries()
+    return Compiled(tuple(files), agreement, obstacle, extension)
 
 
 def _run_and_compare(policy: LocalPolicy, unit: Unit, language: Language, source: str) -> Agreement:
@@ -76,12 +96,13 @@ def _run_and_compare(policy: LocalPolicy, unit: Unit, language: Language, source
         raise DisagreementError(f"{error}. If that tool is at fault, pass --no-check") from None
 
 
-def _write_together(texts: Mapping[Path, str]) -> None:
+def _write_together(files: Mapping[Path, bytes]) -> None:
     """No file is replaced until all are on the disk, and none of the user's own is lost."""
     with contextlib.ExitStack() as stack:
-        for path, text in texts.items():
-            stack.enter_context(replacing(path)).write_bytes(text.encode())
-        for path in filter(_is_users_own, texts):
+        for path, data in files.items():
+            stack.enter_context(replacing(path)).write_bytes(data)
+        marked = [path for path, data in files.items() if _OUR_MARK in data[:256]]
+        for path in filter(_is_users_own, marked):
             warn_user(f"{path} was not written by `compile`, so it is kept as {back_up(path)}.")
 
 
