@@ -89,7 +89,7 @@ class Network:
         self._ncnn("Reduction", {0: 3, 1: 0, -23303: "1,0", 5: 1})
 
     def save(self, path: Path) -> Path:
-        """Write the model and its sidecar, and ncnn's `.param` and `.bin`, whose result is "out"."""
+        """Write the model and its sidecar, and ncnn's `.param` and `.bin`."""
         helper, (size,) = onnx.helper, self._shape
 
         def port(name: str, shape: Shape) -> onnx.ValueInfoProto:

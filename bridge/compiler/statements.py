@@ -60,6 +60,8 @@ class Syntax:
                     words.append(self.number(value))
                 case bool() | int():
                     words.append(str(value).lower())
+                case _:
+                    assert isinstance(value, str), f"no spelling for {value!r}"
         return words
 
 

@@ -132,7 +132,7 @@ class Assembler:
     def reserve(self, shape: Shape, like: Computed | None = None) -> Computed:
         """A fresh buffer, whose axes lie in the same order as those of `like`."""
         order = _axes_by_stride(like.places) if like else list(range(len(shape)))
-        size = math.prod(shape)
+        size = int(math.prod(shape))
         places = (self._buffers.reserve(size) + np.arange(size)).reshape([shape[a] for a in order])
         return Computed(self, places.transpose(np.argsort(order)))
 
