@@ -1,6 +1,8 @@
 """An ONNX file, opened for looking at. The user's file is never changed."""
 
+import contextlib
 import hashlib
+import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -21,6 +23,7 @@ from bridge.models.sessions import GraphError, open_session, run_session
 
 _SOURCE_OPS = ("Constant", "RandomNormal", "RandomUniform", "SequenceEmpty", "Optional")
 MAX_MODEL_BYTES = 2**31 - 1  # protobuf's own limit
+_LARGEST_EXAMPLE, _MOST_TRIES = 4096, 16
 
 
 class OnnxModel:
@@ -74,6 +77,22 @@ class OnnxModel:
         """A hash of the graph and its weights."""
         return hashlib.sha256(self.stored.SerializeToString(deterministic=True)).digest()
 
+    @cached_property
+    def is_unbatched(self) -> bool:
+        """Whether it was traced on one agent's values, with no batch axis on any port."""
+        if all(len(port.shape) > 1 for port in self.outputs) or any(
+            None in port.shape for port in self.inputs
+        ):
+            return False
+        leading = {port.shape[:1] for port in self.outputs}
+        vectors = {port.shape for port in self.inputs if len(port.shape) == 1} - {(1,)}
+        if vectors - leading:
+            return True
+        # A vector as long as an output might be a batch of scalars; a dense layer tells.
+        nodes = self.proto.graph.node
+        tensor = next((node.input[0] for node in reversed(nodes) if node.op_type == "MatMul"), None)
+        return tensor is not None and len(self.measure([tensor])[tensor]) == 1
+
     def producer(self, tensor: str) -> onnx.NodeProto | None:
         """The node that makes `tensor`; None for an input or an initializer."""
         return self._makers.get(tensor)
@@ -88,7 +107,12 @@ class OnnxModel:
 
     def measure(self, tensors: Iterable[str], *, batch: int = 1) -> dict[str, Shape]:
         """The true shapes of any tensors, from one run with `batch` for each axis left open."""
-        names = list(dict.fromkeys(tensors))
+        try:
+            return self._shapes(list(dict.fromkeys(tensors)), batch)
+        except GraphError as error:
+            raise self.refusal(error) from None
+
+    def _shapes(self, names: list[str], batch: int) -> dict[str, Shape]:
         graph = extract(self.proto, names)
         needed = {port.name for port in graph.graph.input}
         feeds = {
@@ -97,11 +121,24 @@ class OnnxModel:
             for port in self.inputs
             if port.name in needed
         }
-        try:
-            results = run_session(open_session(graph, optimize=False), names, feeds)
-        except GraphError as error:
-            raise self.refusal(error) from None
+        results = run_session(open_session(graph, optimize=False), names, feeds)
         return {name: result.shape for name, result in zip(names, results, strict=True)}
+
+    def _built_in_batch(self) -> int | None:
+        """The one number of agents that runs, in a graph that declares a free batch."""
+        if all(port.shape[:1] != (None,) for port in self.inputs):
+            return None
+        # The exporter left its example's batch in a constant: as its rows, or as a shape's start.
+        constants = list(_tensors(self.proto.graph))
+        shapes = [t for t in constants if t.data_type == t.INT64 and 0 < math.prod(t.dims) <= 8]
+        sizes = [int(onnx.numpy_helper.to_array(tensor).flat[0]) for tensor in shapes]
+        sizes += [t.dims[0] for t in constants if len(t.dims) > 1]
+        candidates = dict.fromkeys(size for size in sizes if 1 < size <= _LARGEST_EXAMPLE)
+        for size in (1, *list(candidates)[:_MOST_TRIES]):
+            with contextlib.suppress(GraphError):
+                self._shapes([port.name for port in self.outputs], size)
+                return size if size > 1 else None
+        return None
 
     def refusal(self, error: GraphError) -> BridgeError:
         """What to tell the user when onnxruntime will not load or run this graph."""
@@ -119,6 +156,13 @@ class OnnxModel:
             )
         if "official support for domain" in problem:
             return BridgeError(f"{newer} {upgrade} export with a lower opset. ({problem})")
+        if batch := self._built_in_batch():
+            return BridgeError(
+                f"{self.path}: its inputs declare a free batch, but the batch is fixed at {batch}: "
+                f"the export left a constant in the graph that fits only {batch} agents at a time. "
+                "Export it with an example of one agent. With RLlib, train without free_log_std, "
+                "which is tiled to the example's batch."
+            )
         return BridgeError(
             f"{self.path}: onnxruntime {version} cannot run it on its inputs "
             f"({', '.join(map(str, self.inputs))}): {problem}"

@@ -7,14 +7,38 @@ trainers.
 
 from bridge.errors import BridgeError
 from bridge.models import PRODUCER, Model, OnnxModel
-from bridge.readers import godot_rl, ml_agents, mlgo, protomotions, rllib_old, rsl_rl, sb3, schola
+from bridge.readers import (
+    cleanrl,
+    godot_rl,
+    ml_agents,
+    mlgo,
+    playground,
+    protomotions,
+    rl_games,
+    rllib,
+    rllib_old,
+    rsl_rl,
+    sample_factory,
+    sb3,
+    schola,
+    schola_rllib,
+    skrl,
+    tianshou,
+    torchrl,
+)
+from bridge.readers.arguments import CONFIG
 from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
+from bridge.readers.memory import frozen_memory
+from bridge.readers.statistics import with_statistics
 from bridge.spec import Spec
 
-__all__ = ["LoadArguments", "read_spec", "unknown_exporter"]
+__all__ = ["LoadArguments", "read_spec", "settings_hint", "unknown_exporter"]
 
-ONNX_READERS = (godot_rl, ml_agents, protomotions, rllib_old, rsl_rl, sb3, schola)
+ONNX_READERS = (
+    cleanrl, godot_rl, ml_agents, playground, protomotions, rl_games, rllib, rllib_old, rsl_rl,
+    sample_factory, sb3, schola, schola_rllib, skrl, tianshou, torchrl,
+)  # fmt: skip
 
 
 def claims_to(model: Model, given: LoadArguments) -> list[Claim]:
@@ -32,16 +56,40 @@ def read_spec(model: Model, given: LoadArguments) -> Spec | None:
             "Say what its outputs hold with `policy-bridge init --layout`."
         )
     try:
-        return claims[0].read() if claims else None
+        return _read(claims[0], model, given) if claims else None
     except BridgeError as error:
         if str(error).startswith(str(model.path)):
             raise
         raise BridgeError(f"{model.path}: {error}", error.code) from None
 
 
-def unknown_exporter(model: Model) -> BridgeError:
+def _read(claim: Claim, model: Model, given: LoadArguments) -> Spec:
+    if given.config and not claim.takes_config:
+        raise BridgeError(
+            f"{CONFIG}: expected none for this export of {claim.exporter}. Settings are read for "
+            "rsl_rl, Isaac Lab, mjlab and ProtoMotions' unified pipeline. Leave it out."
+        )
+    if frozen := _frozen_memory(model):
+        raise BridgeError(frozen)
+    spec = claim.read()
+    if given.statistics:
+        return with_statistics(spec, given.statistics, model, claim.normalizer_clip)
+    return spec
+
+
+def settings_hint(model: Model, spec: Spec) -> str | None:
+    """What deployment settings were found that `spec` does not follow, and how to use them."""
+    is_used = spec.feedback or spec.decision_seconds or any(a.steps for a in spec.actions)
+    if is_used or not isinstance(model, OnnxModel):
+        return None
+    return rsl_rl.settings_hint(model) or protomotions.settings_hint(model)
+
+
+def unknown_exporter(model: Model, given: LoadArguments | None = None) -> BridgeError:
     """The refusal of a file that no reader claims and no sidecar describes."""
-    answers = _answers(model, LoadArguments())
+    if frozen := _frozen_memory(model):
+        return BridgeError(f"{model.path}: {frozen}")
+    answers = _answers(model, given or LoadArguments())
     inputs, outputs = (", ".join(map(str, ports)) for ports in (model.inputs, model.outputs))
     reasons = sorted(answer.reason for answer in answers if isinstance(answer, NearMiss)) or [
         f"No exporter that we know writes the inputs {inputs} with the outputs {outputs} and "
@@ -54,6 +102,13 @@ def unknown_exporter(model: Model) -> BridgeError:
         "clip`, `rescale`, `tanh` or `none`. docs/exporters.md has the rule of each trainer.",
         "unknown_exporter",
     )
+
+
+def _frozen_memory(model: Model) -> str | None:
+    if not isinstance(model, OnnxModel):
+        return None
+    # Only the first output: a wrapper may leave the critic's memory unconnected.
+    return frozen_memory(model, [model.outputs[0].name])
 
 
 def _answers(model: Model, given: LoadArguments) -> list[Claim | NearMiss | None]:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 
-from bridge.errors import BridgeError
-from bridge.models import OnnxModel
+from bridge.errors import BridgeError, listing
+from bridge.models import OnnxModel, Port
 from bridge.readers.arguments import ACTION_SPACE, describe, is_continuous
 from bridge.readers.structure import nearest, source, widths
 from bridge.spec import (
@@ -54,6 +54,23 @@ def columns_of(output: Output, leaves: Leaves, sizes: Sequence[int]) -> list[tup
             f"{output.name!r} has {output.width}. {TRAINED_SPACE}"
         )
     return list(cut(sizes))
+
+
+def pair_outputs(
+    ports: Sequence[Port], leaves: Leaves, *, by_position: bool = True
+) -> list[tuple[Port, Leaves]]:
+    """The actions that each output holds: by name, or all in one, or else `by_position`."""
+    if {port.name for port in ports} == set(leaves):
+        return [(port, {port.name: leaves[port.name]}) for port in ports]
+    if len(ports) == 1:
+        return [(ports[0], leaves)]
+    if len(ports) != len(leaves) or not by_position:
+        raise BridgeError(
+            f"{ACTION_SPACE}: expected a Dict with one member for each of the outputs "
+            f"{', '.join(map(str, ports))}{'' if by_position else ', under its name'}, got "
+            f"{listing(leaves)}. List every action."
+        )
+    return [(port, {name: leaves[name]}) for port, name in zip(ports, leaves, strict=True)]
 
 
 def continuous_actions(
@@ -105,20 +122,26 @@ def chosen_indices(
             f"output {output.name!r} holds, got {describe(leaves)}. {TRAINED_SPACE}"
         )
     columns_of(output, leaves, [space.size for space in leaves.values()])
-    choosers = nearest(model, "ArgMax", output.name)
-    if len(choosers) != output.width:
-        return finished_choices(output, leaves, None)
-    sizes = widths(model, [node.input[0] for node in choosers])
-    if sizes != [size for space in leaves.values() for size in space.branches]:
+    return finished_choices(
+        output, leaves, scores_behind(model, output, leaves, "ArgMax"), sampling
+    )
+
+
+def scores_behind(model: OnnxModel, output: Output, leaves: Leaves, op: str) -> Expose | None:
+    """The inputs of the last nodes of type `op`, if there is one for each branch of `leaves`."""
+    nodes = nearest(model, op, output.name)
+    branches = [size for space in leaves.values() for size in space.branches]
+    if len(nodes) != len(branches):
+        return None
+    if (sizes := widths(model, [node.input[0] for node in nodes])) != branches:
         raise BridgeError(
             f"{ACTION_SPACE}: expected choices of the sizes {sizes}, which the graph chooses "
             f"among for {output.name!r}, got {describe(leaves)}. {TRAINED_SPACE}"
         )
     # torch takes the mode of the probabilities; masks and noise need the logits before them.
-    after_softmax = all(source(model, node.input[0]).op_type == "Softmax" for node in choosers)
-    op = "Softmax" if after_softmax else "ArgMax"
-    scores = Expose(f"{output.name}_scores", op, "input", output.name)
-    return finished_choices(output, leaves, scores, sampling)
+    if all(source(model, node.input[0]).op_type == "Softmax" for node in nodes):
+        op = "Softmax"
+    return Expose(f"{output.name}_scores", op, "input", output.name)
 
 
 def finished_choices(

@@ -9,6 +9,8 @@ from bridge.spec import Box, NamedSpaces, Space
 ACTION_SPACE = "action_space (--action-space)"
 OBSERVATION_SPACE = "observation_space (--observation-space)"
 ALGORITHM = "algorithm (--algorithm)"
+CONFIG = "config (--config)"
+STATISTICS = "statistics (--statistics)"
 
 
 def required_actions(given: LoadArguments, exporter: str, hint: str) -> NamedSpaces:

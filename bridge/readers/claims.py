@@ -5,19 +5,27 @@ from dataclasses import dataclass
 
 from bridge.spec import Spec
 
+# The default of Stable-Baselines3, CleanRL, RLlib and Tianshou.
+USUAL_CLIP = 10.0
+
 
 @dataclass(frozen=True)
 class Claim:
     """Who wrote a file, the `evidence` for that, and how to `read` it.
 
-    An exporter that `wraps` other libraries' networks keeps the names of their weights, so claims
-    that rest on those names do not contest its own.
+    Attributes:
+        wraps: Whether the exporter wraps other libraries' networks. Their weights keep their
+            names, so claims that rest on those names do not contest this one.
+        takes_config: Whether `read` follows the trainer's deployment settings, if given.
+        normalizer_clip: Where the trainer clips normalised observations by default.
     """
 
     exporter: str
     evidence: str
     read: Callable[[], Spec]
     wraps: bool = False
+    takes_config: bool = False
+    normalizer_clip: float = USUAL_CLIP
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from bridge.readers.arguments import (
     required_actions,
 )
 from bridge.readers.assembly import assemble
-from bridge.readers.claims import Claim
+from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
-from bridge.readers.observations import Wiring, is_categorical, wire_by_name
+from bridge.readers.observations import Wiring, is_categorical, wire_by_key
 from bridge.readers.structure import check_deterministic, measured, weights_matching
 from bridge.spec import (
     Action,
@@ -53,23 +53,26 @@ class _Trainer:
     arrangements: tuple[_Arrangement, ...]
 
 
-def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
-    found = [trainer for trainer in _TRAINERS if weights_matching(model, trainer.weights)]
-    if not rllib_old.has_its_ports(model) or (not found and rllib_old.recognise(model, given)):
+def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None:
+    if not rllib_old.has_its_ports(model):
         return None
+    if not (found := [each for each in _TRAINERS if weights_matching(model, each.weights)]):
+        return NearMiss(
+            "It has the ports of a Godot RL Agents export, but its weights are not those of an "
+            "action head of Stable-Baselines3, CleanRL or RLlib. RLlib's DQN and SAC leave the "
+            "head out of the file: train with PPO."
+        )
     evidence = f"the input {_PLACEHOLDER!r} and the head of {listing(t.name for t in found)}"
     return Claim("Godot RL Agents", evidence, partial(_read, model, given, found), wraps=True)
 
 
 def _read(model: OnnxModel, given: LoadArguments, trainers: list[_Trainer]) -> Spec:
-    if len(trainers) != 1:
+    trainer, *others = trainers
+    if others:
         raise BridgeError(
-            f"it has the ports of a Godot RL Agents export, so expected one action head, got "
-            f"{listing(trainer.name for trainer in trainers)}. RLlib's DQN and SAC leave the head "
-            "out of the file: train with PPO. For a network of your own, say what its output "
-            "holds with `policy-bridge init --layout`."
+            f"expected one action head, got those of {listing(each.name for each in trainers)}. "
+            "Say what its output holds with `policy-bridge init --layout`."
         )
-    (trainer,) = trainers
     check_deterministic(model, [_OUTPUT], "Export it with Godot RL Agents' own exporter.")
     wiring = _wire(model, given.observations)
     spaces = required_actions(given, "Godot RL Agents", rllib_old.WHERE_TO_FIND_ACTIONS)
@@ -151,10 +154,7 @@ def _wire(model: OnnxModel, given: NamedSpaces | None) -> Wiring:
             "is a second observation key, which godot-rl 0.8.2 misnames so, export with a later "
             "godot-rl and obs_keys in sorted order."
         )
-    if given and len(given.leaves) == 1 and list(ports) == ["obs"]:
-        # The exporter calls a lone input `obs`, whatever the game calls its key.
-        ports = {next(iter(given.leaves)): ports["obs"]}
-    return wire_by_name(ports, given)
+    return wire_by_key(ports, given)
 
 
 def _assumptions(trainer: _Trainer, spaces: NamedSpaces, wiring: Wiring) -> Iterator[str]:

@@ -4,15 +4,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from bridge.errors import BridgeError, listing, suggestion
-from bridge.models import Model, OnnxModel, Port
-from bridge.models.graphs import reads, upstream
+from bridge.errors import BridgeError, listing, suggestion, warn_user
+from bridge.models import PRODUCER, Model, OnnxModel, Port
+from bridge.models.graphs import SHAPE_OPS, reads, upstream
 from bridge.readers.actions import Decoded, cut, raw_width
 from bridge.readers.arguments import ACTION_SPACE, describe
 from bridge.readers.assembly import assemble
+from bridge.readers.choices import is_one_hot, read_choices
 from bridge.readers.load_arguments import LoadArguments
-from bridge.readers.observations import Wiring, row_shape, wire_by_name, wire_joined
-from bridge.readers.structure import PASSIVE_OPS, check_deterministic, unbatched_size, widths
+from bridge.readers.memory import cell_inputs, frozen_memory
+from bridge.readers.observations import Wiring, is_categorical, row_shape, wire_by_name, wire_joined
+from bridge.readers.structure import (
+    batched_inputs,
+    check_deterministic,
+    source,
+    widths,
+)
 from bridge.spec import (
     Action,
     Box,
@@ -20,7 +27,6 @@ from bridge.spec import (
     Columns,
     ConstantInput,
     MultiBinary,
-    NamedSpaces,
     Normal,
     Output,
     Rule,
@@ -39,8 +45,15 @@ _MEANINGS = {
     "means-logits": "each Box has its means, each choice its logits and each switch one logit",
     "means-spreads-logits": "each Box has its means and then the logarithms of their standard "
     "deviations, each choice its logits and each switch one logit",
+    "means-stds-logits": "each Box has its means and then their standard deviations, each choice "
+    "its logits and each switch one logit",
     "finished": "each action has its finished numbers",
 }
+_TRAINERS_RULES = """\
+  clip     Stable-Baselines3's PPO, A2C and TRPO; CleanRL's PPO
+  rescale  RLlib's PPO; rl_games; Tianshou's PPO; a mean that the graph has squashed
+  tanh     SAC in Stable-Baselines3, RLlib and Tianshou
+  none     skrl; Sample Factory; rsl_rl; TorchRL"""
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,7 @@ class Layout:
     state: Sequence[tuple[str, str]] = ()
 
     def width(self, space: Space) -> int:
-        if isinstance(space, Box) and "spreads" in self.kind:
+        if isinstance(space, Box) and self.kind in ("means-spreads-logits", "means-stds-logits"):
             return 2 * space.size
         return space.size if self.kind == "finished" else raw_width(space)
 
@@ -82,15 +95,17 @@ def read_layout(model: Model, given: LoadArguments, layout: Layout) -> Spec:
     results = [*(output.name for output in outputs), *(port.output or "" for port in state)]
     check_deterministic(model, results, "Export the deterministic action.")
     used = {*results, *(n for node in upstream(model.proto.graph, results) for n in reads(node))}
-    others = [port for port in model.inputs if port.name not in dict(layout.state)]
-    wiring = _wire(model, {port.name: port for port in others if port.name in used}, given)
+    if model.stored.producer_name != PRODUCER:
+        _check_guesses(model, leaves, layout, results)
+    others = [port for port in batched_inputs(model) if port.name not in dict(layout.state)]
+    wiring = _wire({port.name: port for port in others if port.name in used}, given)
     placeholders = (ConstantInput(port.name) for port in others if port.name not in used)
-    actions = tuple(_actions(leaves, outputs, layout))
+    actions = list(_actions(model, leaves, outputs, layout))
     return assemble(
         f"an unknown exporter, with the layout {layout.kind}",
         wiring,
         given.actions,
-        [Decoded(output, actions) for output in outputs],
+        [_decoded(model, output, actions) for output in outputs],
         (
             f"The outputs hold the actions in the order {', '.join(leaves)}: "
             f"{_MEANINGS[layout.kind]}. Another order of the same width cannot be detected.",
@@ -100,6 +115,45 @@ def read_layout(model: Model, given: LoadArguments, layout: Layout) -> Spec:
         ),
         other_inputs=(*state, *placeholders),
     )
+
+
+def _check_guesses(
+    model: OnnxModel, leaves: Mapping[str, Space], layout: Layout, results: Sequence[str]
+) -> None:
+    """What our own exports need not be asked: those were checked against their modules."""
+    if frozen := frozen_memory(model, results):
+        raise BridgeError(f"{model.path}: {frozen}")
+    bounded = [
+        n for n, s in leaves.items() if isinstance(s, Box) and (s.low, s.high) != (None, None)
+    ]
+    if bounded and layout.box_rule is None and layout.kind != "finished":
+        warn_user(
+            f"no --box-rule was given, so the means of {listing(bounded)} are clipped to their "
+            "bounds. That is the wrong action on most steps unless training did the same. Add "
+            f"--box-rule with your trainer's rule:\n{_TRAINERS_RULES}"
+        )
+
+
+def _decoded(model: OnnxModel, output: Output, actions: Sequence[Action]) -> Decoded:
+    """The actions in `output`. One-hot marks and probabilities are not taken for logits."""
+    own = tuple(action for action in actions if action.output == output.name)
+    (port,) = (port for port in model.outputs if port.name == output.name)
+    only_scores = own and all(is_categorical(a.space) and a.rules for a in own)
+    if only_scores and (is_one_hot(model, port) or source(model, port.name).op_type == "Softmax"):
+        return read_choices(model, port, {action.name: action.space for action in own})
+    return Decoded(output, own)
+
+
+def _is_std(model: OnnxModel, tensor: str, column: int) -> bool:
+    """Whether the graph shows that a spread is no logarithm, by making it positive."""
+    node = source(model, tensor, through=frozenset({"Identity", "Cast"}))
+    if node.op_type == "Concat":
+        for piece, width in zip(node.input, widths(model, list(node.input)), strict=True):
+            if column < width:
+                return _is_std(model, piece, column)
+            column -= width
+    nodes = upstream(model.proto.graph, [tensor], stop_at={"Gemm", "MatMul", "Log", *SHAPE_OPS})
+    return any(node.op_type in ("Exp", "Softplus") for node in nodes)
 
 
 def _port(ports: Sequence[Port], name: str, flag: str, side: Literal["inputs", "outputs"]) -> Port:
@@ -117,26 +171,15 @@ def _state_input(model: OnnxModel, input_name: str, output_name: str) -> StateIn
     _port(model.outputs, output_name, "--state", "outputs")
     match port.shape:
         # As torch's LSTM and GRU hold it.
-        case (int(layers), batch, int(size)) if batch in (None, 1) or port in _cell_states(model):
+        case (int(layers), batch, int(size)) if batch in (None, 1) or port in cell_inputs(model):
             return StateInput(port.name, (layers, size), output_name, batch_axis=1)
-    return StateInput(port.name, row_shape(port), output_name)
-
-
-def _cell_states(model: OnnxModel) -> list[Port]:
-    """The inputs from which an LSTM, GRU or RNN node takes its first state."""
-    graph = model.proto.graph
-    cells = [node for node in graph.node if node.op_type in ("LSTM", "GRU", "RNN")]
-    starts = [name for node in cells for name in node.input[5:7]]
-    # A state that is computed from an input, and not merely cut from it, may be no memory.
-    others = model.op_types - PASSIVE_OPS
-    moves = [n for n in upstream(graph, starts, stop_at=others) if n.op_type in PASSIVE_OPS]
-    names = {*starts, *(node.input[0] for node in moves)}
-    return [port for port in model.inputs if port.name in names]
+    (whole,) = (each for each in batched_inputs(model) if each.name == port.name)
+    return StateInput(port.name, row_shape(whole), output_name)
 
 
 def _check_memory_is_declared(model: OnnxModel, state: Sequence[StateInput]) -> None:
     declared = {port.name for port in state}
-    if missing := [port.name for port in _cell_states(model) if port.name not in declared]:
+    if missing := [port.name for port in cell_inputs(model) if port.name not in declared]:
         raise BridgeError(
             f"{model.path}: the policy takes memory in {listing(missing)}, so expected --state for "
             f"each. Add --state {missing[0]}=OUTPUT, with the output that holds its next value: "
@@ -169,7 +212,7 @@ def _action_outputs(
 
 
 def _actions(
-    leaves: Mapping[str, Space], outputs: Sequence[Output], layout: Layout
+    model: OnnxModel, leaves: Mapping[str, Space], outputs: Sequence[Output], layout: Layout
 ) -> Iterator[Action]:
     places = [(output.name, column) for output in outputs for column in range(output.width)]
     for (name, space), span in zip(
@@ -185,8 +228,11 @@ def _actions(
                     name, space, *_in_one_output(name, own), (rule,), sampling=Categorical()
                 )
             continue
-        spreads = own[space.size :]
-        sampling = Normal(Columns(*_in_one_output(name, spreads))) if spreads else None
+        sampling = None
+        if places_of_spread := own[space.size :]:
+            spread = Columns(*_in_one_output(name, places_of_spread))
+            is_std = layout.kind == "means-stds-logits" or _is_std(model, *places_of_spread[0])
+            sampling = Normal(std=spread) if is_std else Normal(spread)
         rules = layout.box_rules
         if rules == ("clip",) and (space.low, space.high) == (None, None):
             rules = ()
@@ -205,12 +251,8 @@ def _in_one_output(action: str, places: Sequence[tuple[str, int]]) -> tuple[str,
     return names[0], tuple(column for _, column in places)
 
 
-def _wire(model: OnnxModel, ports: Mapping[str, Port], given: LoadArguments) -> Wiring:
+def _wire(ports: Mapping[str, Port], given: LoadArguments) -> Wiring:
     spaces = given.observations
-    if size := unbatched_size(model):
-        (port,) = model.inputs
-        spaces = spaces or NamedSpaces({port.name: Box((size,))})
-        return wire_joined(port, size, spaces, spaces.leaves)
     if spaces and len(ports) == 1 and not ports.keys() <= spaces.leaves.keys():
         (port,) = ports.values()
         if len(spaces.leaves) == 1:

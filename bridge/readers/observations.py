@@ -1,6 +1,7 @@
 """Wiring named observations to a graph's inputs."""
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bridge.arrays import Shape
@@ -104,6 +105,23 @@ def wire_by_name(
             )
         inputs.append(ObservationInput(port.name, (Part(name, steps),)))
     return Wiring(spaces, tuple(inputs))
+
+
+def wire_by_key(ports: Mapping[str, Port], given: NamedSpaces | None) -> Wiring:
+    """As `wire_by_name`, for exporters that call a lone input `obs` whatever the game's key is."""
+    if given and len(given.leaves) == 1 and list(ports) == ["obs"]:
+        ports = {next(iter(given.leaves)): ports["obs"]}
+    return wire_by_name(ports, given)
+
+
+def wire_in_order(ports: Sequence[Port], given: NamedSpaces | None) -> Wiring:
+    """Several inputs by name. A lone one takes the members of a Dict side by side."""
+    if len(ports) != 1:
+        return wire_by_name({port.name: port for port in ports}, given)
+    if given is None or len(given.leaves) == 1:
+        name = ports[0].name if ports[0].name.isidentifier() else "obs"
+        return wire_by_name({next(iter(given.leaves)) if given else name: ports[0]}, given)
+    return wire_joined(ports[0], math.prod(row_shape(ports[0])), given, given.leaves)
 
 
 def wire_joined(

@@ -10,21 +10,22 @@ from msgspec.structs import replace
 from bridge.errors import BridgeError, listing
 from bridge.models import OnnxModel
 from bridge.readers.actions import Decoded, continuous_actions
-from bridge.readers.arguments import ACTION_SPACE, named_or
+from bridge.readers.arguments import CONFIG, named_or
 from bridge.readers.assembly import assemble
 from bridge.readers.claims import Claim
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import declared_space, wire_by_name
 from bridge.readers.protomotions_files import (
-    SAME_EXPORT,
+    EXPORT_THE_MEAN,
     ModuleNotes,
     beside,
     check_module,
-    control_period,
     convert,
     is_numbered,
     read_notes,
 )
+from bridge.readers.protomotions_pipeline import OUTPUTS, is_described_by, read_pipeline
+from bridge.readers.robots import TARGETS
 from bridge.readers.structure import check_deterministic, weights_matching, widths
 from bridge.spec import (
     Action,
@@ -41,30 +42,39 @@ from bridge.spec import (
 )
 
 _MODULE_FIELDS = ("in_keys", "out_keys", "input_mapping", "output_mapping")
-_PIPELINE_OUTPUTS = ("actions", "joint_pos_targets", "stiffness_targets", "damping_targets")
 _MODULE_WEIGHTS = r"^module\.(mu|_actor\.mu|mlp|_critic\.mlp)\."
 _LOG_STD = "exposed_log_std"
 _NO_SPREAD = Unavailable("the export holds no spread (logstd) for it")
-_PAST_THE_MEAN = Unavailable("the pipeline computes its targets from the mean, inside the graph")
-_EXPORT_THE_MEAN = "Export a module that gives 'mean_action'."
 
 
 def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
     def claim(evidence: str, read: Callable[[], Spec]) -> Claim:
-        return Claim("ProtoMotions", evidence, read, wraps=True)
+        return Claim("ProtoMotions", evidence, read, wraps=True, takes_config=True)
 
     path = beside(model, ".json")
     if (notes := read_notes(path)).keys() >= set(_MODULE_FIELDS):
-        return claim(f"the file {path.name}", partial(_read_module, model, path, notes, given))
-    path = beside(model, ".yaml")
-    runtime = (notes := read_notes(path)).get("_runtime")
-    if isinstance(runtime, dict) and "onnx_name_to_in_key" in runtime:
-        return claim(f"the file {path.name}", partial(_read_pipeline, model, path, notes, given))
-    if {port.name for port in model.outputs} == set(_PIPELINE_OUTPUTS):
+        read = partial(_read_module, model, path, notes, given)
+        return Claim("ProtoMotions", f"the file {path.name}", read, wraps=True)
+    is_pipeline = {port.name for port in model.outputs} == set(OUTPUTS)
+    path = (
+        given.config if is_pipeline and isinstance(given.config, Path) else beside(model, ".yaml")
+    )
+    if is_described_by(notes := read_notes(path)):
+        return claim(f"the file {path.name}", partial(read_pipeline, model, path, notes, given))
+    if is_pipeline:
         return claim("its four outputs", partial(_refuse, path, ["_runtime.onnx_name_to_in_key"]))
     if _looks_like_a_module(model):
         return claim("its weights", partial(_refuse, beside(model, ".json"), _MODULE_FIELDS))
     return None
+
+
+def settings_hint(model: OnnxModel) -> str | None:
+    if not is_described_by(read_notes(path := beside(model, ".yaml"))):
+        return None
+    return (
+        f"{path} holds this pipeline's settings. Pass it as {CONFIG}: the policy then keeps the "
+        f"'historical' observations, applies action_ema_alpha and gives {TARGETS!r}."
+    )
 
 
 def _refuse(path: Path, fields: Sequence[str]) -> Spec:
@@ -95,7 +105,7 @@ def _read_module(model: OnnxModel, path: Path, document: Any, given: LoadArgumen
     wiring = wire_by_name(ports, given.observations or NamedSpaces(own))
     tensors = {key: tensor for tensor, key in notes.output_mapping.items()}
     key = _returned_key(tensors)
-    check_deterministic(model, [tensors[key]], _EXPORT_THE_MEAN)
+    check_deterministic(model, [tensors[key]], EXPORT_THE_MEAN)
     batch = notes.in_shapes[0][0]
     output = Output(tensors[key], *widths(model, [tensors[key]], batch=batch))
     spaces = named_or(given.actions, "value" if key == "value" else "action", Box((output.width,)))
@@ -161,42 +171,3 @@ def _module_assumptions(path: Path, notes: ModuleNotes, key: str) -> list[str]:
     if "vae_noise" in notes.in_keys:
         found.append("The game draws 'vae_noise' once an episode, as the trainer does.")
     return found
-
-
-def _read_pipeline(model: OnnxModel, path: Path, notes: Any, given: LoadArguments) -> Spec:
-    model.files += (path,)
-    keys = convert(notes["_runtime"]["onnx_name_to_in_key"], dict[str, str], path)
-    period = control_period(notes)
-    inputs, names = [port.name for port in model.inputs], [port.name for port in model.outputs]
-    if set(keys) != set(inputs) or len(set(keys.values())) != len(keys):
-        raise BridgeError(
-            f"{path.name}: _runtime.onnx_name_to_in_key: expected a key of its own for each of "
-            f"the inputs {listing(inputs)}, got keys for {listing(keys)}. {SAME_EXPORT}"
-        )
-    if set(names) != set(_PIPELINE_OUTPUTS):
-        raise BridgeError(
-            f"expected a unified pipeline's outputs, {listing(_PIPELINE_OUTPUTS)}, "
-            f"got {listing(names)}. {SAME_EXPORT}"
-        )
-    check_deterministic(model, names, _EXPORT_THE_MEAN)
-    wiring = wire_by_name({keys[port.name]: port for port in model.inputs}, given.observations)
-    outputs = tuple(map(Output, names, widths(model, names)))
-    spaces = given.actions or NamedSpaces({o.name: Box((o.width,)) for o in outputs})
-    if set(spaces.leaves) != set(names):
-        raise BridgeError(
-            f"{ACTION_SPACE}: expected a Dict with the keys {listing(names)}, got "
-            f"{listing(spaces.leaves)}. Correct it, or leave it out: this file needs none."
-        )
-    return assemble(
-        "ProtoMotions (unified pipeline)",
-        wiring,
-        spaces,
-        [continuous_actions({o.name: spaces.leaves[o.name]}, o, _PAST_THE_MEAN) for o in outputs],
-        (
-            "The model and its .yaml file come from the same export.",
-            "The game keeps the 'historical' observations, newest first, and gives quaternions "
-            "as x, y, z, w.",
-            "The game applies pd_target_max_accel and action_ema_alpha, which the graph lacks.",
-            f"The game decides {f'every {period:g} s' if period else 'as often as in training'}.",
-        ),
-    )

@@ -1,19 +1,19 @@
 """The JSON and YAML files that ProtoMotions writes beside a model."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
 
-from bridge.errors import BridgeError, first_line, listing
+from bridge.errors import BridgeError, listing
 from bridge.files import parse_json, read_text
 from bridge.models import OnnxModel
+from bridge.readers.yaml_files import read_yaml
 from bridge.spec.spaces import Count
 
 SAME_EXPORT = "Use the two files of one export."
+EXPORT_THE_MEAN = "Export a module that gives 'mean_action'."
 
 
 class ModuleNotes(msgspec.Struct):
@@ -37,23 +37,13 @@ def read_notes(path: Path, *, required: bool = False) -> dict[str, Any]:
     if not path.is_file():
         return {}
     try:
-        text = read_text(path)
         is_json = path.suffix.lower() == ".json"
-        document = parse_json(text, str(path)) if is_json else _parse_yaml(text, path)
+        document = parse_json(read_text(path), str(path)) if is_json else read_yaml(path)
     except BridgeError:
         if required:
             raise
         return {}
     return document if isinstance(document, dict) else {}
-
-
-def _parse_yaml(text: str, path: Path) -> Any:
-    try:
-        return yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise BridgeError(
-            f"{path}: expected plain YAML, but: {first_line(error)}. Copy it again from the export."
-        ) from None
 
 
 def convert(document: Any, kind: Any, path: Path) -> Any:
@@ -114,9 +104,3 @@ def _same_name(tensor: str, key: str) -> bool:
         re.sub(r"[\W_]", "", n.lower()) for n in (tensor.removeprefix("l_kwargs_"), key)
     )
     return first == second
-
-
-def control_period(notes: Mapping[str, Any]) -> float | None:
-    timing = notes.get("timing")
-    period = notes.get("dt") or (timing.get("control_dt") if isinstance(timing, dict) else None)
-    return period if isinstance(period, float) else None

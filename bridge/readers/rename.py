@@ -1,27 +1,32 @@
-"""All that arguments may do to a stored Spec: give its actions new names, or split them."""
+"""What arguments may do to a stored Spec: rename or split its actions, and add statistics."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from bridge.errors import BridgeError
-from bridge.readers.arguments import describe
+from bridge.errors import BridgeError, listing
+from bridge.readers.arguments import ACTION_SPACE, describe
 from bridge.readers.load_arguments import LoadArguments
+from bridge.readers.statistics import with_statistics
 from bridge.spec import (
     Action,
     Box,
+    Clip,
     Columns,
-    Input,
     MaskInput,
     NamedSpaces,
     Normal,
+    Normalize,
     Reading,
+    Scale,
+    Smooth,
     Space,
     Spec,
     StateInput,
 )
+from bridge.spec.labels import labels_of
 
 
 class _Piece(NamedTuple):
@@ -35,50 +40,82 @@ class _Piece(NamedTuple):
 
 
 def rename_actions(spec: Spec, given: LoadArguments, source: str) -> Spec:
-    """`spec` with the actions of `given`, which must cut its own, in order, into like pieces."""
+    """`spec` with the actions of `given`, which must cut its own into like pieces."""
     limit = f"{source} describes this model, so arguments may only rename or split its actions"
-    if given.algorithm is not None:
-        raise BridgeError(f"algorithm: expected none, got {given.algorithm!r}: {limit}.")
+    for name, value in (("algorithm", given.algorithm), ("config", given.config)):
+        if value is not None:
+            raise BridgeError(f"{name}: expected none, got {str(value)!r}: {limit}.")
     if given.observations and _layout(given.observations) != _layout(spec.observation_spaces):
         raise BridgeError(
             f"observation_space: expected {describe(spec.observation_spaces.leaves)}, got "
             f"{describe(given.observations.leaves)}: {limit}. Leave it out, or edit the sidecar."
         )
+    if given.statistics:
+        spec = with_statistics(spec, given.statistics)
     if given.actions is None:
         return spec
     pieces = list(_cut(spec, given.actions))
-    if len(pieces) != len(given.actions.leaves) or sum(p.space.size for p in pieces) != sum(
-        action.space.size for action in spec.actions
-    ):
+    covers = sum(piece.space.size for piece in pieces) == sum(a.space.size for a in spec.actions)
+    if not (covers and len(pieces) == len(given.actions.leaves) and all(map(_is_alike, pieces))):
         raise BridgeError(
             f"action_space: expected {describe(spec.action_spaces.leaves)}, or pieces of those in "
             f"that order with the same bounds and choices, got {describe(given.actions.leaves)}: "
             f"{limit}. To change more, edit the sidecar or run `policy-bridge init --layout`."
         )
+    return split_actions(spec, given.actions)
+
+
+def split_actions(spec: Spec, wanted: NamedSpaces) -> Spec:
+    """`spec` with its actions cut into the leaves of `wanted`, which must cover them."""
+    pieces = list(_cut(spec, wanted))
+
+    def following(names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(piece.name for old in names for piece in pieces if piece.action.name == old)
+
+    actions = {piece.name: _renamed(piece) for piece in pieces}
     return spec.replace(
-        actions=tuple(map(_renamed, pieces)),
-        action_groups=given.actions.groups,
-        inputs=tuple(_following(port, pieces) for port in spec.inputs),
+        actions=tuple(actions[name] for name in wanted.leaves),
+        action_groups=wanted.groups,
+        inputs=tuple(
+            replace(port, actions=following(port.actions))
+            if isinstance(port, MaskInput | StateInput)
+            else port
+            for port in spec.inputs
+        ),
+        feedback=tuple(replace(each, actions=following(each.actions)) for each in spec.feedback),
     )
 
 
 def _cut(spec: Spec, wanted: NamedSpaces) -> Iterator[_Piece]:
-    """Pieces for as many of `wanted` as fit."""
-    stored = {action.name: action for action in spec.actions}
-    # The same names in another order must not move any numbers between actions.
-    actions = [stored[n] for n in wanted.leaves] if stored.keys() == wanted.leaves.keys() else None
-    remaining, start = list(actions or spec.actions), 0
-    for name, space in wanted.leaves.items():
-        if not remaining or not _is_part(space, remaining[0].space, start):
+    """Pieces for as many of `wanted` as fit, in the Spec's order."""
+    remaining, start = list(spec.actions), 0
+    for name in _in_stored_order(spec, wanted):
+        space = wanted.leaves[name]
+        if not remaining or start + space.size > remaining[0].space.size:
             return
+        labels = labels_of(remaining[0].space)
+        if name in labels and (space.size, labels.index(name)) != (1, start):
+            raise BridgeError(
+                f"{ACTION_SPACE}: {name!r} is the model's name for entry {labels.index(name)}, but "
+                f"by its place it would get entry {start}. Give one Box of one number for each of "
+                f"{listing(labels)}, in any order."
+            )
         yield _Piece(name, space, remaining[0], start, start + space.size)
         start += space.size
         if start == remaining[0].space.size:
             remaining, start = remaining[1:], 0
 
 
-def _is_part(part: Space, whole: Space, start: int) -> bool:
-    entries = slice(start, start + part.size)
+def _in_stored_order(spec: Spec, wanted: NamedSpaces) -> list[str]:
+    """The model's own names, of actions or of their entries, beat the order of a Dict."""
+    names: list[str] = []
+    for action in spec.actions:
+        names += [action.name] if action.name in wanted.leaves else labels_of(action.space) or [""]
+    return names if sorted(names) == sorted(wanted.leaves) else list(wanted.leaves)
+
+
+def _is_alike(piece: _Piece) -> bool:
+    part, whole, entries = piece.space, piece.action.space, slice(piece.start, piece.stop)
     if isinstance(part, Box) and isinstance(whole, Box):
         return part.array_dtype.kind == whole.array_dtype.kind and all(
             np.array_equal(mine.astype(np.float32), theirs[entries].astype(np.float32))
@@ -89,30 +126,52 @@ def _is_part(part: Space, whole: Space, start: int) -> bool:
 
 
 def _renamed(piece: _Piece) -> Action:
-    action = piece.action
+    action, space, entries = piece.action, piece.space, slice(piece.start, piece.stop)
 
     def span(reading: Reading) -> slice:
-        if reading.rules != ("argmax",):
-            return slice(piece.start, piece.stop)
+        if reading.rules not in (("argmax",), ("one_hot",)):
+            return entries
         branches = action.space.branches
         return slice(sum(branches[: piece.start]), sum(branches[: piece.stop]))
 
     inner, sampling = action.inner, action.sampling
     if isinstance(sampling, Normal):
-        log_std, part = sampling.log_std, span(action.earliest)
-        if isinstance(log_std, Columns):
-            sampling = Normal(replace(log_std, columns=log_std.columns[part]))
-        else:
-            sampling = Normal(log_std[part])
+        sampling = _share(sampling, span(action.earliest))
+    if labels := labels_of(action.space)[entries]:
+        space = replace(space, labels=labels)
     return replace(
         action,
         name=piece.name,
-        space=piece.space,
+        space=space,
         columns=action.columns[span(action.reading)],
         inner=inner and replace(inner, columns=inner.columns[span(inner)]),
         sampling=sampling,
         limits=action.limits and _part_of(action.limits, piece),
+        steps=_steps_of(piece),
     )
+
+
+def _share(record: Any, entries: slice) -> Any:
+    """A record whose flat lists, and lists of columns, are cut down to `entries`."""
+    changes = {
+        name: value[entries] if isinstance(value, tuple) else _share(value, entries)
+        for name, value in asdict(record).items()
+        if isinstance(value, tuple | Columns)
+    }
+    return replace(record, **changes)
+
+
+def _steps_of(piece: _Piece) -> tuple[Any, ...]:
+    steps = piece.action.steps
+    if piece.space.size == piece.action.space.size:
+        return steps
+    if not all(isinstance(step, Scale | Clip | Normalize | Smooth) for step in steps):
+        raise BridgeError(
+            f"{ACTION_SPACE}: {piece.action.name!r} cannot be split, since its steps move its "
+            "entries about. Keep it whole, or describe the model afresh with `policy-bridge init "
+            "--force` and the arguments that you want."
+        )
+    return tuple(_share(step, slice(piece.start, piece.stop)) for step in steps)
 
 
 def _part_of(limits: Box, piece: _Piece) -> Box:
@@ -121,13 +180,6 @@ def _part_of(limits: Box, piece: _Piece) -> Box:
         for bounds in (limits.lows, limits.highs)
     )
     return Box.between(low, high)
-
-
-def _following(port: Input, pieces: list[_Piece]) -> Input:
-    if not isinstance(port, MaskInput | StateInput):
-        return port
-    names = (piece.name for old in port.actions for piece in pieces if piece.action.name == old)
-    return replace(port, actions=tuple(names))
 
 
 def _layout(spaces: NamedSpaces) -> dict[str, object]:

@@ -41,13 +41,21 @@ def unsquashing(space: Box) -> tuple[Rule, ...]:
     return ("rescale", "clip") if space.is_bounded else ()
 
 
-def distribution_inputs(output: Output, leaves: Leaves) -> Decoded:
-    """Action after action: a Box has its means and then its log_std, and a choice its logits."""
+def distribution_width(space: Space) -> int:
+    return sum(space.branches) or 2 * space.size
+
+
+def check_trainable(leaves: Leaves) -> None:
     if not all(is_continuous(space) or is_categorical(space) for space in leaves.values()):
         raise BridgeError(
             f"{ACTION_SPACE}: expected what RLlib can train (float Box, Discrete and "
             f"MultiDiscrete), got {describe(leaves)}. Give the space that it was trained on."
         )
+
+
+def distribution_inputs(output: Output, leaves: Leaves) -> Decoded:
+    """Action after action: a Box has its means and then its log_std, and a choice its logits."""
+    check_trainable(leaves)
 
     def action(name: str, space: Space, columns: tuple[int, ...]) -> Action:
         if not isinstance(space, Box):
@@ -55,6 +63,5 @@ def distribution_inputs(output: Output, leaves: Leaves) -> Decoded:
         means, spread = columns[: space.size], Normal(Columns(output.name, columns[space.size :]))
         return Action(name, space, output.name, means, unsquashing(space), sampling=spread)
 
-    sizes = [sum(space.branches) or 2 * space.size for space in leaves.values()]
-    places = columns_of(output, leaves, sizes)
+    places = columns_of(output, leaves, list(map(distribution_width, leaves.values())))
     return Decoded(output, tuple(map(action, leaves, leaves.values(), places)))

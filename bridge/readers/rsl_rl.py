@@ -1,76 +1,179 @@
-"""Actors from rsl_rl's exporter, and from Isaac Lab's older one."""
+"""Actors from rsl_rl's exporter, and from those of Isaac Lab, mjlab and their motion trackers."""
 
+from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
-from bridge.errors import BridgeError
+from bridge.errors import BridgeError, warn_user
 from bridge.models import OnnxModel, Port
+from bridge.readers import mjlab, unitree
 from bridge.readers.actions import NO_SPREAD, continuous_actions
-from bridge.readers.arguments import ACTION_SPACE, named_or
+from bridge.readers.arguments import ACTION_SPACE, CONFIG, named_or
 from bridge.readers.assembly import assemble
-from bridge.readers.claims import Claim
+from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
-from bridge.readers.observations import Wiring, row_shape, wire_by_name, wire_joined
-from bridge.readers.structure import check_deterministic, measured, weights_matching
-from bridge.spec import Box, NamedSpaces, Rule, Spec, StateInput
-
-_PORTS = (
-    (["obs"], ["actions"]),
-    (["obs", "h_in"], ["actions", "h_out"]),
-    (["obs", "h_in", "c_in"], ["actions", "h_out", "c_out"]),
+from bridge.readers.memory import state_inputs
+from bridge.readers.observations import Wiring, declared_space, row_shape, wire_by_name, wire_joined
+from bridge.readers.rename import split_actions
+from bridge.readers.robots import TARGETS, row_widths, with_settings
+from bridge.readers.structure import (
+    check_deterministic,
+    measured,
+    ops_after_layer,
+    weights_matching,
 )
+from bridge.spec import Box, Extra, NamedSpaces, Rule, Spec
+
+_OBS, _ACTIONS, _CLOCK = "obs", "actions", "time_step"
+_STATES = {"h_in": "h_out", "c_in": "c_out"}
+_FIRST_LAYER = r"^(mlp|actor)\.0\.(weight|bias)$"
+_CHOOSING_OPS = {"ArgMax", "Softmax", "LogSoftmax", "Multinomial"}
+_FOR_LOGITS = "If they are logits, the layout is means-logits."
 
 
-def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
-    images = _image_inputs(model)
-    inputs = [port for port in model.inputs if port not in images]
-    names = ([port.name for port in inputs], [port.name for port in model.outputs])
-    first_layer = weights_matching(model, r"^(mlp|actor)\.0\.(weight|bias)$")
-    if names not in _PORTS or not first_layer:
+def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None:
+    if not _has_its_ports(model):
         return None
-    evidence = f"the ports 'obs' and 'actions' and the weight {first_layer[0]!r}"
-    return Claim("rsl_rl", evidence, partial(_read, model, given, inputs, images))
+    is_tracker = any(port.name == _CLOCK for port in model.inputs)
+    # A tracker's exporter keeps the actor as a member, beside the reference motion.
+    pattern = _FIRST_LAYER.replace("^", r"(^|\.)") if is_tracker else _FIRST_LAYER
+    signs = [f"the weight {name!r}" for name in weights_matching(model, pattern)]
+    if mjlab.has_settings(model.metadata):
+        signs.insert(0, "mjlab's metadata")
+    if not signs:
+        return NearMiss(
+            "It has the ports of rsl_rl's export, but rsl_rl names its layers 'mlp.N' or "
+            "'actor.N', and this file has other weights."
+        )
+    has_choices = given.actions and any(space.branches for space in given.actions.leaves.values())
+    is_float = model.outputs[0].dtype.kind == "f"
+    if has_choices or not is_float or _CHOOSING_OPS & ops_after_layer(model, _ACTIONS):
+        return NearMiss(
+            f"It has the names of rsl_rl's export, but rsl_rl trains no choices. {_FOR_LOGITS}"
+        )
+    evidence = f"the ports {_OBS!r} and {_ACTIONS!r} and {signs[0]}"
+    return Claim("rsl_rl", evidence, partial(_read, model, given), takes_config=True)
 
 
-def _read(model: OnnxModel, given: LoadArguments, inputs: list[Port], images: list[Port]) -> Spec:
-    check_deterministic(model, ["actions"], "Export it with the runner's own exporter.")
-    state = tuple(map(_state_input, inputs[1:], model.outputs[1:]))
-    wiring = _wire(inputs[0], images, given.observations)
-    output = measured(model, "actions")
-    spaces = named_or(given.actions, "actions", Box((output.width,)))
-    rules: tuple[Rule, ...] = ("clip",) if given.actions else ()
+def settings_hint(model: OnnxModel) -> str | None:
+    """What deployment settings there are for `model`, and how to use them."""
+    gain = f"then give one frame of each term and get {TARGETS!r}."
+    if not _has_its_ports(model):
+        return None
+    if path := unitree.file_near(model.path):
+        return f"{path} may hold this policy's settings. Pass it as {CONFIG}: you {gain}"
+    if mjlab.has_settings(model.metadata):
+        terms = ", ".join(mjlab.names(model.metadata, "observation_names"))
+        return (
+            f"Its metadata holds mjlab's settings, with the terms {terms}. Pass 'embedded' as "
+            f"{CONFIG}, and the terms' widths as the observation space: you {gain}"
+        )
+    return None
+
+
+def _has_its_ports(model: OnnxModel) -> bool:
+    side = {port.name for port in _side_inputs(model)}
+    inputs = [port.name for port in model.inputs if port.name not in side]
+    outputs = [port.name for port in model.outputs]
+    return any(
+        inputs == [_OBS, *state]
+        and outputs[: None if _CLOCK not in side else len(inputs)]
+        == [_ACTIONS, *map(_STATES.get, state)]
+        for state in ([], ["h_in"], ["h_in", "c_in"])
+    )
+
+
+def _side_inputs(model: OnnxModel) -> list[Port]:
+    """A CNN actor takes each group of images by name, and a tracker the frame of its motion."""
+    has_cnn = weights_matching(model, r"^cnns\.\d+\.")
+    return [p for p in model.inputs if p.name == _CLOCK or (has_cnn and len(p.shape) == 4)]
+
+
+def _read(model: OnnxModel, given: LoadArguments) -> Spec:
+    check_deterministic(model, [_ACTIONS], "Export it with the runner's own exporter.")
+    if given.config is None:
+        spec = _raw_spec(model, given.observations, is_clipped=given.actions is not None)
+        _warn_if_unconfirmed(model, given)
+    else:
+        spec = _with_config(model, _raw_spec(model, None, is_clipped=False), given)
+    if given.actions is None:
+        return spec
+    (action,) = spec.actions
+    spaces = named_or(given.actions, action.name, action.space)
+    continuous_actions(spaces.leaves, spec.outputs[0], NO_SPREAD)  # refuses other widths and kinds
+    return split_actions(spec, spaces)
+
+
+def _raw_spec(model: OnnxModel, given: NamedSpaces | None, *, is_clipped: bool) -> Spec:
+    pairs = {port: _STATES[port.name] for port in model.inputs if port.name in _STATES}
+    if wrong := [port for port in pairs if len(port.shape) != 3 or None in port.shape[::2]]:
+        raise BridgeError(
+            f"expected a state of the shape [layers, batch, hidden], got {wrong[0]}. "
+            "Export it with the runner's own exporter."
+        )
+    output = measured(model, _ACTIONS)
+    joints = mjlab.names(model.metadata, "joint_names")
+    labels = joints if len(joints) == output.width else ()
+    spaces = NamedSpaces({_ACTIONS: Box((output.width,), labels=labels)})
+    rules: tuple[Rule, ...] = ("clip",) if is_clipped else ()
+    references = [p.name for p in model.outputs[1:] if p.name not in pairs.values()]
     return assemble(
         "rsl_rl",
-        wiring,
+        _wire(model, given),
         spaces,
         [continuous_actions(spaces.leaves, output, NO_SPREAD, rules)],
-        (
-            "The observation is the actor's groups side by side, in the configured order.",
-            "Training clipped the actions to the given bounds."
-            if given.actions
-            else f"Training set no clip_actions. If it did, give its bounds in {ACTION_SPACE}.",
-            "The game turns actions into joint targets itself, as the environment did.",
-        ),
-        other_inputs=state,
+        _assumptions(is_clipped=is_clipped),
+        other_inputs=state_inputs(pairs, layers_first=True),
+        extras=tuple(Extra(name, name) for name in references),
     )
 
 
-def _image_inputs(model: OnnxModel) -> list[Port]:
-    """A CNN actor takes each of its image groups in an input of that name."""
-    has_cnn = weights_matching(model, r"^cnns\.\d+\.")
-    return [port for port in model.inputs if has_cnn and len(port.shape) == 4]
+def _with_config(model: OnnxModel, spec: Spec, given: LoadArguments) -> Spec:
+    if isinstance(given.config, Path):
+        model.files += (given.config,)
+        settings = unitree.read_settings(given.config)
+    else:
+        settings = mjlab.read_settings(model.metadata, spec.outputs[0].width)
+    ports = [port for port in model.inputs if port.name not in _STATES]
+    return with_settings(spec, settings, row_widths(ports), given.observations)
 
 
-def _state_input(port: Port, output: Port) -> StateInput:
-    match port.shape:
-        case (int(layers), _, int(hidden)):
-            return StateInput(port.name, (layers, hidden), output.name, batch_axis=1)
-    raise BridgeError(
-        f"expected a state of the shape [layers, batch, hidden], got {port}. "
-        "Export it with the runner's own exporter."
+def _wire(model: OnnxModel, given: NamedSpaces | None) -> Wiring:
+    (port,) = (port for port in model.inputs if port.name == _OBS)
+    side = {each.name: each for each in _side_inputs(model)}
+    if given is None or len(row_shape(port)) != 1 or side.keys() - {_CLOCK}:
+        return wire_by_name({_OBS: port, **side}, given)
+    joined = NamedSpaces({k: v for k, v in given.leaves.items() if k not in side}, given.groups)
+    # The file's own names beat the order of a Dict, which Gymnasium may have sorted.
+    terms = mjlab.names(model.metadata, "observation_names")
+    order = terms if set(terms) == set(joined.leaves) else joined.leaves
+    wiring = wire_joined(port, row_shape(port)[0], joined, order)
+    if not side:
+        return wiring
+    leaves = {**joined.leaves, _CLOCK: given.leaves.get(_CLOCK) or declared_space(side[_CLOCK])}
+    spaces = NamedSpaces(leaves, () if given.is_bare else given.groups)
+    return Wiring(spaces, (*wiring.inputs, *wire_by_name(side, spaces).inputs))
+
+
+def _warn_if_unconfirmed(model: OnnxModel, given: LoadArguments) -> None:
+    """Many a hand-written network has these names, and its logits look just like means."""
+    has_marks = (
+        len(model.inputs) > 1
+        or weights_matching(model, r"normalizer|^mlp\.")
+        or settings_hint(model)
     )
+    if given.actions is None and not has_marks:
+        warn_user(
+            f"{model.path}: only its names suggest Isaac Lab's export, so {_ACTIONS!r} is taken "
+            f"as continuous actions that need no rule. Give {ACTION_SPACE} or {CONFIG} to confirm "
+            "that. If they are logits or another trainer's means, use `init --layout`."
+        )
 
 
-def _wire(port: Port, images: list[Port], given: NamedSpaces | None) -> Wiring:
-    if given is None or images or len(row_shape(port)) != 1:
-        return wire_by_name({each.name: each for each in (port, *images)}, given)
-    return wire_joined(port, row_shape(port)[0], given, given.leaves)
+def _assumptions(*, is_clipped: bool) -> Iterator[str]:
+    yield "The observation is the actor's groups side by side, in the configured order."
+    if is_clipped:
+        yield "Training clipped the actions to the given bounds."
+    else:
+        yield f"Training set no clip_actions. If it did, give its bounds in {ACTION_SPACE}."
+    yield "The game turns actions into joint targets itself, as the environment did."

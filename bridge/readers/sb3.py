@@ -13,13 +13,27 @@ from bridge.readers.arguments import (
     required_actions,
 )
 from bridge.readers.assembly import assemble
-from bridge.readers.claims import Claim
+from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import wire_by_name
 from bridge.readers.sb3_actions import decode_output
-from bridge.readers.sb3_networks import UNWRAPPED, checked_head, encode, find_heads
+from bridge.readers.sb3_networks import (
+    UNWRAPPED,
+    checked_head,
+    encode,
+    find_heads,
+    foreign_actor_layers,
+    is_image,
+)
 from bridge.readers.sb3_spread import with_spread
-from bridge.readers.structure import source, weights_matching, widths
+from bridge.readers.structure import (
+    batched_inputs,
+    is_linear,
+    outputs_of_layer,
+    source,
+    weights_matching,
+    widths,
+)
 from bridge.spec import Action, Box, Extra, Spec
 
 _WHERE_TO_FIND_ACTIONS = (
@@ -28,9 +42,14 @@ _WHERE_TO_FIND_ACTIONS = (
 )
 
 
-def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
+def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None:
     if not (heads := find_heads(model)):
-        return None
+        if not (foreign := foreign_actor_layers(model)):
+            return None
+        return NearMiss(
+            "It has a layer 'actor.mu', as Stable-Baselines3's SAC has, but no actor of that "
+            f"library has the weight {foreign[0]!r}. So nothing says whether its mean needs a tanh."
+        )
     evidence = f"the weight {weights_matching(model, heads[0].weights[0])[0]!r}"
     return Claim("Stable-Baselines3", evidence, partial(_read, model, given))
 
@@ -41,11 +60,40 @@ def _read(model: OnnxModel, given: LoadArguments) -> Spec:
     _check_one_action_output(model)
     if given.observations:
         check_counted_from_zero(given.observations, OBSERVATION_SPACE)
-    wiring = wire_by_name({port.name: port for port in model.inputs}, given.observations, encode)
+    ports = {port.name: port for port in batched_inputs(model)}
+    undivided = _undivided_images(model)
+    wiring = wire_by_name(ports, given.observations, partial(encode, scale_images=undivided))
     decoded = with_spread(model, head, decode_output(model, head, model.outputs[0], spaces.leaves))
     exporter = f"Stable-Baselines3 ({head.kind} head)"
     assumptions = _assumptions(model, given, decoded.actions)
+    if undivided and given.observations and any(map(is_image, given.observations.leaves.values())):
+        assumptions.append(
+            "Training divided images by 255, as normalize_images does by default. The two-heads "
+            "recipe leaves that out of the graph, so it is done here."
+        )
+    elif undivided:
+        assumptions.append(
+            "The game divides its images by 255, which the two-heads recipe leaves out of the "
+            f"graph. To have that done, give a uint8 Box from 0 to 255 in {OBSERVATION_SPACE}."
+        )
     return assemble(exporter, wiring, spaces, [decoded], assumptions, extras=_extras(model))
+
+
+def _undivided_images(model: OnnxModel) -> bool:
+    """Whether it is the two-heads recipe, with pixels that reach each first Conv as they came."""
+    heads = [outputs_of_layer(model, rf"(^|\.){name}\.") for name in ("action_net", "value_net")]
+    if heads != [[port] for port in model.outputs] or not is_linear(
+        model, source(model, model.outputs[0].name)
+    ):
+        return False
+    inputs = {port.name for port in model.inputs}
+
+    def is_input(tensor: str) -> bool:
+        nodes = upstream(model.proto.graph, [tensor])
+        moves = all(node.op_type in ("Cast", "Transpose", "Identity") for node in nodes)
+        return moves and (nodes[-1].input[0] if nodes else tensor) in inputs
+
+    return any(is_input(node.input[0]) for node in model.proto.graph.node if node.op_type == "Conv")
 
 
 def _check_one_action_output(model: OnnxModel) -> None:

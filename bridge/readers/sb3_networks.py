@@ -5,7 +5,7 @@ that computed it. The two together say which steps of `predict` the graph leaves
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from bridge.errors import BridgeError, brief, listing
 from bridge.models import OnnxModel
 from bridge.readers.arguments import ALGORITHM
 from bridge.readers.observations import Steps, plain_steps
-from bridge.readers.structure import check_deterministic, weights_matching
+from bridge.readers.structure import check_deterministic, source, weights_matching
 from bridge.spec import Box, Scale, Space, Transpose
 
 UNWRAPPED = (
@@ -35,16 +35,34 @@ class Head:
 
 
 _END = r"\.(weight|bias)$"
+_ACTOR = Head("actor", ("sac", "tqc", "td3", "ddpg"), (rf"(^|\.)actor\.mu(\.\d+)?{_END}",))
 _HEADS = (
     Head("policy", ("ppo", "a2c", "trpo", "maskable_ppo"), (rf"(^|\.)action_net{_END}",)),
-    Head("actor", ("sac", "tqc", "td3", "ddpg"), (rf"(^|\.)actor\.mu(\.\d+)?{_END}",)),
+    _ACTOR,
     Head("actor", ("sac", "tqc"), (rf"^actor\.0\.\d+{_END}", rf"^actor\.1(\.0)?{_END}"), True),
     Head("Q", ("dqn", "qr_dqn"), (rf"(^|\.)(q_net|quantile_net)\.\d+{_END}",)),
 )
 
 
 def find_heads(model: OnnxModel) -> list[Head]:
-    return [head for head in _HEADS if all(weights_matching(model, w) for w in head.weights)]
+    heads = [head for head in _HEADS if all(weights_matching(model, w) for w in head.weights)]
+    if _ACTOR not in heads:
+        return heads
+    others = [head for head in heads if head != _ACTOR]
+    if foreign_actor_layers(model):
+        return others
+    # SAC and TQC have `latent_pi` before `mu`, and TD3 and DDPG take the tanh in the graph.
+    is_squashed = source(model, model.outputs[0].name).op_type == "Tanh"
+    is_certain = is_squashed or weights_matching(model, r"(^|\.)actor\.latent_pi\.\d+\.")
+    return heads if is_certain else [replace(_ACTOR, needs_algorithm=True), *others]
+
+
+def foreign_actor_layers(model: OnnxModel) -> list[str]:
+    """Weights beside `actor.mu` that no actor of Stable-Baselines3 has."""
+    if not weights_matching(model, _ACTOR.weights[0]):
+        return []
+    own = r"mu|latent_pi|log_std|features_extractor|action_dist"
+    return weights_matching(model, rf"(^|\.)actor\.(?!({own})\b).*{_END}")
 
 
 def checked_head(model: OnnxModel, algorithm: str | None) -> Head:
@@ -57,8 +75,9 @@ def checked_head(model: OnnxModel, algorithm: str | None) -> Head:
         )
     if algorithm is None and head.needs_algorithm:
         raise BridgeError(
-            "its weights are named by position, which suggests a squashed actor but does not "
-            f"prove one. If it is one, give {ALGORITHM}: one of {listing(head.algorithms)}."
+            "the names of its weights suggest a squashed actor of Stable-Baselines3, but do not "
+            f"prove one. If it is one, give {ALGORITHM}: one of {listing(head.algorithms)}. "
+            "Otherwise say what its output holds with `policy-bridge init --layout`."
         )
     if algorithm is not None and _letters(algorithm) not in map(_letters, head.algorithms):
         raise BridgeError(

@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Literal
 
-from bridge.errors import BridgeError, listing
+from bridge.errors import BridgeError
 from bridge.models import OnnxModel, Port
-from bridge.readers.actions import Decoded, raw_actions
+from bridge.readers.actions import Decoded, pair_outputs, raw_actions
 from bridge.readers.arguments import (
-    ACTION_SPACE,
     OBSERVATION_SPACE,
     check_counted_from_zero,
     required_actions,
 )
 from bridge.readers.assembly import assemble
-from bridge.readers.claims import Claim
+from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import Steps, Wiring, flat_steps, wire_by_name, wire_joined
 from bridge.readers.sb3_actions import check_switches, decode_output
@@ -35,9 +34,14 @@ _Layout = Literal["1.0", "1.1 to 2.0", "2.1"]
 _PLACEHOLDER = "state_in"
 
 
-def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
+def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None:
     heads = find_heads(model)
     layout = _layout_of(model, heads[0], given) if heads else None
+    if layout is None and _has_placeholder(model):
+        return NearMiss(
+            f"It has Schola's input {_PLACEHOLDER!r}, but its weights are named as neither "
+            "Stable-Baselines3 nor RLlib names a policy's last layer."
+        )
     if layout is None:
         return None
     evidence = f"the ports of release {layout} around a Stable-Baselines3 head"
@@ -54,7 +58,8 @@ def _read(model: OnnxModel, given: LoadArguments, layout: _Layout) -> Spec:
     ports = model.outputs[:-1] if layout == "1.1 to 2.0" else model.outputs
     clipped = not _acted_in_a_dict(layout, ports, spaces)
     parts = [
-        _decode(model, head, port, leaves, clipped) for port, leaves in _pair(ports, spaces.leaves)
+        _decode(model, head, port, leaves, clipped)
+        for port, leaves in pair_outputs(ports, spaces.leaves)
     ]
     if layout == "2.1" and len(parts) == 1:
         # A plain export whose output is named `action` has this layout too, and may hold more.
@@ -138,22 +143,6 @@ def _acted_in_a_dict(layout: _Layout, ports: Sequence[Port], spaces: NamedSpaces
 
 def _pairs_by_name(ports: Sequence[Port], leaves: Mapping[str, Space]) -> bool:
     return {port.name for port in ports} == set(leaves)
-
-
-def _pair(
-    ports: Sequence[Port], leaves: Mapping[str, Space]
-) -> list[tuple[Port, Mapping[str, Space]]]:
-    """The actions that each output holds."""
-    if _pairs_by_name(ports, leaves):
-        return [(port, {port.name: leaves[port.name]}) for port in ports]
-    if len(ports) == 1:
-        return [(ports[0], leaves)]
-    if len(ports) != len(leaves):
-        raise BridgeError(
-            f"{ACTION_SPACE}: expected a Dict with one member for each of the outputs "
-            f"{', '.join(map(str, ports))}, got {listing(leaves)}. List the agent's actuators."
-        )
-    return [(port, {name: leaves[name]}) for port, name in zip(ports, leaves, strict=True)]
 
 
 def _decode(

@@ -6,14 +6,16 @@ import re
 import onnx
 
 from bridge.errors import BridgeError, listing
-from bridge.models import OnnxModel
-from bridge.models.graphs import SHAPE_OPS, upstream
+from bridge.models import OnnxModel, Port
+from bridge.models.graphs import SHAPE_OPS, in_running_order, reads, upstream
 from bridge.spec import Output
 
 # They move or retype numbers without changing them.
 PASSIVE_OPS = frozenset(
     {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Slice", "Split", "Cast"}
 )
+CLIPPING_OPS = frozenset({"Clip", "Min", "Max"})
+_PRODUCTS = frozenset({"Gemm", "MatMul"})
 
 
 def weights_matching(model: OnnxModel, pattern: str) -> list[str]:
@@ -50,6 +52,42 @@ def is_linear(model: OnnxModel, node: onnx.NodeProto) -> bool:
     return node.op_type in ("Gemm", "MatMul")
 
 
+def _back_to_layers(model: OnnxModel, tensor: str) -> list[onnx.NodeProto]:
+    stops = {*_PRODUCTS, *SHAPE_OPS, "LSTM", "GRU", "RNN"}
+    return upstream(model.proto.graph, [tensor], stop_at=stops)
+
+
+def last_layers(model: OnnxModel, tensor: str) -> list[onnx.NodeProto]:
+    """The matrix products of the last dense layers before `tensor`."""
+    return [node for node in _back_to_layers(model, tensor) if node.op_type in _PRODUCTS]
+
+
+def outputs_of_layer(model: OnnxModel, pattern: str) -> list[Port]:
+    """The outputs whose last dense layer has a weight or a bias that matches `pattern`."""
+    weights = set(weights_matching(model, pattern))
+    return [
+        port
+        for port in model.outputs
+        if any(weights.intersection(node.input) for node in _back_to_layers(model, port.name))
+    ]
+
+
+def ops_after_layer(model: OnnxModel, tensor: str) -> set[str]:
+    """The operators that change the last dense layer's results on their way to `tensor`."""
+    products: set[str] = set()
+    results: set[str] = set()
+    found = set()
+    for node in in_running_order(_back_to_layers(model, tensor)):
+        if node.op_type == "MatMul":
+            products.update(node.output)
+        if node.op_type in _PRODUCTS or (node.op_type == "Add" and products & set(node.input)):
+            results.update(node.output)
+        elif node.op_type not in SHAPE_OPS and results.intersection(reads(node)):
+            results.update(node.output)
+            found.add(node.op_type)
+    return found - PASSIVE_OPS - {"Gather", "Transpose"}
+
+
 def nearest(model: OnnxModel, op: str, before: str) -> list[onnx.NodeProto]:
     """The nodes that an `Expose` edit with this `op` and `before` finds, in its order."""
     nodes = upstream(model.proto.graph, [before], stop_at={op, *SHAPE_OPS})
@@ -63,16 +101,14 @@ def widths(model: OnnxModel, tensors: list[str], *, batch: int = 1) -> list[int]
         port.shape[:1] in ((), (1,), (None,)) for port in model.inputs if len(port.shape) != 3
     )
     shapes = map(model.measure(tensors, batch=batch).__getitem__, tensors)
-    first = 0 if unbatched_size(model) else 1
+    first = 0 if model.is_unbatched else 1
     return [math.prod(s if is_alone and len(s) == 1 else s[first:]) for s in shapes]
 
 
-def unbatched_size(model: OnnxModel) -> int | None:
-    """The length of the only input, if it is one agent's vector with no batch axis."""
-    match [port.shape for port in model.inputs]:
-        case [(int(size),)] if all(port.shape[:1] != (size,) for port in model.outputs):
-            return size
-    return None
+def batched_inputs(model: OnnxModel) -> list[Port]:
+    """The inputs, each with a batch axis even if the file has none."""
+    extra = (1,) if model.is_unbatched else ()
+    return [Port(port.name, port.dtype, (*extra, *port.shape)) for port in model.inputs]
 
 
 def measured(model: OnnxModel, output: str, *, batch: int = 1) -> Output:

@@ -11,14 +11,21 @@ import bridge
 PACKAGE = Path(bridge.__file__).parent
 # Each exporter's name, and the readers that may branch on it.
 OWNERS = {
-    r"godot.?rl|cleanrl": ("godot_rl",),
+    r"godot.?rl": ("godot_rl",),
+    r"cleanrl": ("godot_rl", "cleanrl"),
     r"rllib": ("godot_rl", "rllib", "schola"),
     r"sb3|stable.?baselines": ("godot_rl", "schola", "sb3"),
     r"schola": ("schola",),
     r"ml.?agents": ("ml_agents",),
     r"protomotions": ("protomotions",),
-    r"rsl.?rl|isaac": ("rsl_rl",),
+    r"rsl.?rl|isaac|mjlab|unitree": ("rsl_rl", "mjlab", "unitree"),
     r"mlgo": ("mlgo",),
+    r"rl.?games": ("rl_games",),
+    r"sample.?factory": ("sample_factory",),
+    r"torchrl": ("torchrl",),
+    r"skrl": ("skrl",),
+    r"tianshou": ("tianshou",),
+    r"playground": ("playground",),
 }
 # It sees no model file: it is handed a trainer's objects, and is the reader of those.
 NOT_ON_THE_PATH = "exporting/"

@@ -52,17 +52,26 @@ class Case:
             return dict(archive)
 
     @property
+    def given(self):
+        """The arguments as case.json has them, but with whole paths for files beside the model."""
+        return {
+            key: str(self.folder / value)
+            if key in ("config", "statistics") and value != "embedded"
+            else value
+            for key, value in self.facts["given"].items()
+        }
+
+    @property
     def options(self):
         """The keyword arguments of bridge.load."""
-        given = self.facts["given"]
-        return {k: gym_space(v) if k.endswith("_space") else v for k, v in given.items()}
+        return {k: gym_space(v) if k.endswith("_space") else v for k, v in self.given.items()}
 
     @property
     def flags(self):
         """The same arguments, for the command line."""
         return [
             word
-            for key, value in self.facts["given"].items()
+            for key, value in self.given.items()
             for word in (
                 "--" + key.replace("_", "-"),
                 value if isinstance(value, str) else json.dumps(value),

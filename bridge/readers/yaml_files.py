@@ -1,0 +1,44 @@
+"""Reading YAML that a trainer wrote, without running any of it."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from bridge.errors import BridgeError, brief, first_line
+from bridge.files import read_text
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        # PyYAML would keep the last of two equal keys, and so drop a term without a word.
+        keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
+        if len(set(keys)) < len(keys):
+            repeated = next(key for key in keys if keys.count(key) > 1)
+            raise ValueError(f"the key {brief(repeated)} appears twice")
+        return super().construct_mapping(node, deep)
+
+
+class _TagSkippingLoader(_Loader):
+    """Reads any Python object as null."""
+
+
+_TagSkippingLoader.add_multi_constructor("tag:yaml.org,2002:python/", lambda *_: None)
+
+
+def read_yaml(path: Path, *, skip_python_tags: bool = False) -> Any:
+    text = read_text(path)
+    try:
+        return yaml.load(text, _TagSkippingLoader if skip_python_tags else _Loader)
+    except (
+        yaml.YAMLError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+    ) as e:
+        # PyYAML's constructors let built-in errors through for a value that belies its tag.
+        raise BridgeError(
+            f"{path}: expected plain YAML, but: {first_line(e)}. Copy it again from the export."
+        ) from None
