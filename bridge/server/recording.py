@@ -13,33 +13,46 @@ from bridge.limits import MAX_AGENTS
 from bridge.server.batches import Answered
 from bridge.traces import OWN_SOURCE, TraceWriter
 
+# The states of ended episodes never come back, so only the latest are kept. An agent whose state is
+# forgotten gets a new number, and still replays, since its first row holds that state.
+_ROWS_REMEMBERED = 2**14
+
 
 class Recording:
-    """One policy's trace. A trace speaks of one revision, so each reload begins `NAME.2.npz`."""
+    """One policy's trace. A trace has one revision, so each reload begins another file.
+
+    Attributes:
+        failed: Whether the disk refused a step, or an archive could not be packed.
+    """
 
     def __init__(self, path: Path, log: Callable[[str], None]) -> None:
+        self.failed = False
         self._path, self._log = path, log
-        self._writer = TraceWriter(path, OWN_SOURCE)
-        self._agents = _Agents()
-        self._revision: str | None = None
-        self._files = 1
         self._stopped = False
+        self._begin_file()
+        self._revision: str | None = None
         self._lock = threading.Lock()
         self._packer = ThreadPoolExecutor(1, thread_name_prefix="recording")
 
     def add(self, answered: Answered) -> None:
         """Record one request. A failure to do so never costs it its answer."""
-        revision = answered.step.revision
         with self._lock:
+            previous, self._revision = self._revision, answered.step.revision
+            problem = None
             try:
-                if self._revision not in (None, revision):
-                    self._begin_next_file()
-                self._revision = revision
+                if previous not in (None, self._revision):
+                    finished = self._writer
+                    self._begin_file()
+                    self._packer.submit(self._finish, finished)
                 if not self._stopped and not self._write(answered):
-                    raise BridgeError(f"{self._writer.path} is as large as a trace may be.")
+                    problem = f"{self._writer.path} is as large as a trace may be."
             except BridgeError as error:
+                problem, self.failed = str(error), True
+            if previous is None and self._writer.path != self._path:
+                self._log(f"warning: {self._path} exists, so this run goes in {self._writer.path}.")
+            if problem:
                 self._stopped = True
-                self._log(f"Recording has stopped, and serving goes on: {error}")
+                self._log(f"Recording has stopped, and serving goes on: {problem}")
 
     def close(self) -> None:
         self._packer.shutdown()
@@ -63,28 +76,20 @@ class Recording:
         reset, agents = np.logical_not(state.any(axis=1)), self._agents.by_state(state, outgoing)
         return self._writer.add(observations, actions, masks, reset, agents, state)
 
-    def _begin_next_file(self) -> None:
-        self._files += 1
-        finished = self._writer
-        self._writer = TraceWriter(variant(self._path, str(self._files)), OWN_SOURCE)
+    def _begin_file(self) -> None:
+        self._writer = TraceWriter(self._path, OWN_SOURCE, new_name=True)
         self._agents, self._stopped = _Agents(), False
-        self._packer.submit(self._finish, finished)
 
     def _finish(self, writer: TraceWriter) -> None:
         try:
             writer.close()
         except BridgeError as error:
-            self._log(f"The recording is lost: {error}")
-            return
+            self.failed = True
+            self._log(f"The recording stays unpacked, and can be read as it is: {error}")
         if writer.steps:
             self._log(f"Recorded {writer.steps:,} steps in {writer.path}")
         else:
             self._log(f"Nothing was recorded, so {writer.path} was not written.")
-
-
-def variant(path: Path, label: str) -> Path:
-    """`run.npz` becomes `run.LABEL.npz`."""
-    return path.with_name(f"{path.stem}.{label}{path.suffix}")
 
 
 class _Agents:
@@ -93,27 +98,38 @@ class _Agents:
     def __init__(self) -> None:
         self._peers: dict[bytes, int] = {}
         self._holders: dict[int, list[int]] = {}
-        self._count = 0
+        self._older_holders: dict[int, list[int]] = {}
+        self._count = self._rows_since_older = self._largest_crowd = 0
 
     def by_row(self, peer: bytes, rows: int) -> Array:
         """Without memory, an agent is a row of one connection's requests."""
-        return self._peers.setdefault(peer, len(self._peers)) * MAX_AGENTS + np.arange(rows)
+        if peer not in self._peers:
+            if len(self._peers) >= _ROWS_REMEMBERED:
+                del self._peers[next(iter(self._peers))]
+            self._peers[peer] = self._new_number()
+        return self._peers[peer] * MAX_AGENTS + np.arange(rows)
 
     def by_state(self, incoming: Array, outgoing: Array) -> Array:
         """With memory, an agent is known by the state that it was last sent."""
-        agents = [self._claim(row) for row in incoming]
-        if len(self._holders) > MAX_AGENTS:
-            self._holders.clear()  # each finished episode leaves an entry behind
+        agents = [self._claim(row) if row.any() else self._new_number() for row in incoming]
+        self._largest_crowd = max(self._largest_crowd, len(agents))
+        if self._rows_since_older > max(_ROWS_REMEMBERED, 2 * self._largest_crowd):
+            self._older_holders, self._holders, self._rows_since_older = self._holders, {}, 0
+        self._rows_since_older += len(agents)
         for agent, row in zip(agents, outgoing, strict=True):
             self._holders.setdefault(_fingerprint(row), []).append(agent)
         return np.array(agents, np.int64)
 
     def _claim(self, state: Array) -> int:
         key = _fingerprint(state)
-        if state.any() and (holders := self._holders.get(key)):
-            if len(holders) == 1:
-                del self._holders[key]
-            return holders.pop(0)
+        for generation in (self._holders, self._older_holders):
+            if holders := generation.get(key):
+                if len(holders) == 1:
+                    del generation[key]
+                return holders.pop(0)
+        return self._new_number()
+
+    def _new_number(self) -> int:
         self._count += 1
         return self._count - 1
 

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from bridge.arrays import Array
 from bridge.errors import BridgeError, brief
 from bridge.traces.trace import (
     Trace,
+    append_whole,
     canonical_key,
     check_shapes,
     check_size,
@@ -205,12 +206,14 @@ def _numbers(key: str, value: Any) -> Array:
     )
 
 
-class Sink:
+class LineSink:
     """Appends whole lines as they come, so that the file outlives a crash."""
 
     def __init__(self, path: Path, source: str | None) -> None:
-        self._path, self._source = path, {"source": source} if source else {}
-        self._file: IO[bytes] | None = None
+        self._file, self._source = (
+            path.open("wb", buffering=0),
+            {"source": source} if source else {},
+        )
         self._text_size = self._steps = 0
         self._widths: dict[str, int] = {}
 
@@ -223,14 +226,10 @@ class Sink:
         unpacked = sum(self._widths.values()) * _BYTES_PER_NUMBER * (self._steps + steps)
         if max(unpacked, self._text_size + len(lines)) > room:
             return False
-        if self._file is None:
-            self._file = self._path.open("wb")
-        self._file.write(lines)
-        self._file.flush()
+        append_whole(self._file, lines, self._text_size)
         self._text_size += len(lines)
         self._steps += steps
         return True
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
+        self._file.close()

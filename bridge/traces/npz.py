@@ -1,37 +1,25 @@
-"""Traces as NumPy archives. Every header is checked before any array is unpacked."""
+"""Reading traces that NumPy's formats hold. Headers are checked before any array is unpacked."""
 
 import math
-import shutil
-import tempfile
 import tokenize
 import zipfile
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from bridge.arrays import Array, Shape
 from bridge.errors import BridgeError, brief, first_line
-from bridge.files import replacing
-from bridge.traces.trace import (
-    Trace,
-    canonical_key,
-    check_shapes,
-    check_size,
-    default_value,
-    source_among,
-)
+from bridge.limits import MAX_HEADER_BYTES
+from bridge.traces.trace import Trace, canonical_key, check_shapes, check_size, source_among
 
 # What zipfile and numpy raise for a damaged, encrypted or oddly compressed archive.
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, tokenize.TokenError,
     EOFError, OSError, RuntimeError, SyntaxError, TypeError, ValueError,
 )  # fmt: skip
-_HEADER_BYTES = 256
-_AGENT_NAME = np.dtype("U64")
 
 
 def read(path: Path) -> Trace:
@@ -48,8 +36,28 @@ def read(path: Path) -> Trace:
             f"expected a whole .npz archive, but it is truncated or damaged ({first_line(error)}). "
             "Copy or record it again."
         ) from None
-    sources = np.unique(columns.pop("source", [])).astype(str).tolist()
-    return Trace.from_columns(columns, source_among(sources))
+    return _trace(columns)
+
+
+def read_unpacked(path: Path) -> Trace | None:
+    """A recording that was never packed, as `ArchiveSink` leaves it. None for any other .npy."""
+    try:
+        rows = np.load(path, mmap_mode="r", max_header_size=MAX_HEADER_BYTES)
+    except _DAMAGE:
+        return None
+    if rows.ndim != 1 or not rows.dtype.names:
+        return None
+    check_size(steps=len(rows), size=rows.nbytes)
+    columns = {key: rows[key] for key in rows.dtype.names if canonical_key(key) == key}
+    for key, column in columns.items():
+        _check_column(key, column.shape, column.dtype)
+    return _trace({k: np.array(v[:1] if k == "source" else v) for k, v in columns.items()})
+
+
+def _trace(columns: dict[str, Array]) -> Trace:
+    sources = np.unique(columns.pop("source", [])).tolist()
+    names = [s.decode(errors="replace") if isinstance(s, bytes) else str(s) for s in sources]
+    return Trace.from_columns(columns, source_among(names))
 
 
 def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
@@ -75,12 +83,7 @@ def _check_headers(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]
             is_first_version = npy.read_magic(file) == (1, 0)
             header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
             shape, _, dtype = header(file)
-        if dtype.kind not in ("biufUS" if key in ("agent", "source") else "biuf"):
-            found = "pickled objects, which are never loaded" if dtype.hasobject else dtype
-            raise BridgeError(
-                f"{brief(key)}: expected numbers, got {found}. Save one plain array for each key."
-            )
-        check_size(steps=shape[0] if shape else 0, size=math.prod(shape) * dtype.itemsize)
+        _check_column(key, shape, dtype)
         if math.prod(shape) * dtype.itemsize > member.file_size:
             raise EOFError(f"{brief(key)} lacks part of its shape, {list(shape)}")
         if key != "source":
@@ -88,72 +91,10 @@ def _check_headers(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]
     check_shapes(shapes or {m.filename.removesuffix(".npy"): () for m in archive.infolist()})
 
 
-@dataclass
-class _Spool:
-    file: IO[bytes]
-    dtype: np.dtype[Any]
-    row_shape: Shape
-    steps: int = 0
-
-
-class Sink:
-    """Keeps each column in a nameless file beside `path`, and packs them all at the end."""
-
-    def __init__(self, path: Path, source: str | None) -> None:
-        self._path, self._source = path, source
-        self._spools: dict[str, _Spool] = {}
-        self._steps = self._row_size = 0
-
-    def add(self, columns: dict[str, Array], steps: int, room: int) -> bool:
-        """Append these steps, unless a reader would then count more than `room` bytes."""
-        new = {k: _stored_dtype(column) for k, column in columns.items() if k not in self._spools}
-        row_size = self._row_size + sum(new[k].itemsize * columns[k].size // steps for k in new)
-        if row_size * (self._steps + steps) + _HEADER_BYTES * (len(columns) + 1) > room:
-            return False
-        for key, dtype in new.items():
-            file = tempfile.TemporaryFile(dir=self._path.parent)  # noqa: SIM115
-            self._spools[key] = _Spool(file, dtype, columns[key].shape[1:])
-        for key, column in columns.items():
-            spool = self._spools[key]
-            self._catch_up(key, spool)
-            spool.file.write(column.astype(spool.dtype, copy=False).tobytes())
-            spool.steps += steps
-        self._row_size = row_size
-        self._steps += steps
-        return True
-
-    def close(self) -> None:
-        try:
-            if self._steps:
-                with replacing(self._path) as scratch:
-                    self._pack(scratch)
-        finally:
-            for spool in self._spools.values():
-                spool.file.close()
-
-    def _catch_up(self, key: str, spool: _Spool) -> None:
-        """Fill in the steps that left this optional column out."""
-        if spool.steps < self._steps:
-            row = np.full(spool.row_shape, default_value(key), spool.dtype).tobytes()
-            spool.file.writelines(row for _ in range(self._steps - spool.steps))
-            spool.steps = self._steps
-
-    def _pack(self, path: Path) -> None:
-        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            for key, spool in self._spools.items():
-                self._catch_up(key, spool)
-                spool.file.seek(0)
-                shape, kind = (self._steps, *spool.row_shape), spool.dtype.str
-                with archive.open(f"{key}.npy", "w") as member:
-                    header = {"descr": kind, "fortran_order": False, "shape": shape}
-                    npy.write_array_header_1_0(member, header)
-                    shutil.copyfileobj(spool.file, member)
-            if self._source:
-                with archive.open("source.npy", "w") as member:
-                    npy.write_array(member, np.array(self._source))
-
-
-def _stored_dtype(column: Array) -> np.dtype[Any]:
-    """Names get room, since those of later agents may be longer."""
-    is_text = column.dtype.kind in "US"
-    return np.promote_types(column.dtype, _AGENT_NAME) if is_text else column.dtype
+def _check_column(key: str, shape: Shape, dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in ("biufUS" if key in ("agent", "source") else "biuf"):
+        found = "pickled objects, which are never loaded" if dtype.hasobject else dtype
+        raise BridgeError(
+            f"{brief(key)}: expected numbers, got {found}. Save one plain array for each key."
+        )
+    check_size(steps=shape[0] if shape else 0, size=math.prod(shape) * dtype.itemsize)

@@ -12,17 +12,19 @@ from bridge.limits import MAX_TRACE_BYTES
 from bridge.traces import json_lines, npz
 from bridge.traces.trace import Trace
 
-_ZIP = b"PK"
-_OTHER_BINARIES = (b"\x93NUMPY", b"\x80", b"\x08", b"\x1f\x8b")  # .npy, pickle, ONNX, gzip
+_ZIP, _NPY = b"PK", b"\x93NUMPY"
+_OTHER_BINARIES = (b"\x80", b"\x08", b"\x1f\x8b")  # pickle, ONNX, gzip
 
 
 def read_trace(path: StrPath) -> Trace:
     """Read an .npz or JSON Lines trace. Arrays keep the shapes that the file gives them."""
     path = as_path(path, "trace")
     try:
-        text = _text_of(path)
+        start = _start_of(path)
+        is_text = not start.startswith((_ZIP, _NPY, *_OTHER_BINARIES))
+        text = read_text(path, limit=MAX_TRACE_BYTES) if is_text else ""
         try:
-            return _tidied(npz.read(path) if text is None else json_lines.parse(text))
+            return _tidied(json_lines.parse(text) if is_text else _read_binary(path, start))
         except BridgeError as error:
             raise BridgeError(f"{path}: {error}", error.code) from None
     except MemoryError:
@@ -31,21 +33,23 @@ def read_trace(path: StrPath) -> Trace:
         ) from None
 
 
-def _text_of(path: Path) -> str | None:
-    """The file's text, or None for an archive."""
+def _start_of(path: Path) -> bytes:
     with reading(path):
-        # A pipe can be read only once, and cannot hold an archive.
-        if path.is_file():
-            with path.open("rb") as file:
-                start = file.read(8)
-            if start.startswith(_ZIP):
-                return None
-            if start.startswith(_OTHER_BINARIES):
-                raise BridgeError(
-                    f"{path}: expected an .npz archive or JSON Lines, got another kind of binary "
-                    "file. docs/traces.md gives the format."
-                )
-    return read_text(path, limit=MAX_TRACE_BYTES)
+        if not path.is_file():
+            return b""  # a pipe can be read only once, and holds text
+        with path.open("rb") as file:
+            return file.read(8)
+
+
+def _read_binary(path: Path, start: bytes) -> Trace:
+    if start.startswith(_ZIP):
+        return npz.read(path)
+    if start.startswith(_NPY) and (trace := npz.read_unpacked(path)):
+        return trace
+    raise BridgeError(
+        "expected an .npz archive or JSON Lines, got another kind of binary file. "
+        "docs/traces.md gives the format."
+    )
 
 
 def _tidied(trace: Trace) -> Trace:

@@ -1,7 +1,9 @@
 """A trace in memory, and the keys under which files hold its columns."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from io import FileIO
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from bridge.errors import BridgeError, brief, listing
 from bridge.limits import MAX_TRACE_BYTES, MAX_TRACE_STEPS
 
 OWN_SOURCE = "policy-bridge"
-_GROUPS = ("obs", "action", "mask")
+_GROUPS = ("obs", "action", "mask", "applied")
 _SINGLES = ("reset", "agent", "state")
 # What a step that leaves out an optional column means: all allowed, no reset, a fresh state.
 _DEFAULTS = {"mask": 1, "reset": 0, "state": 0}
@@ -26,6 +28,7 @@ class Trace:
         agent: A number or a name that tells a crowd's agents apart.
         state: The state that came into each step.
         source: Who chose the actions: "trainer", "game" or "policy-bridge".
+        applied: The actions that moved the game, where those were not `actions`.
     """
 
     observations: dict[str, Array]
@@ -35,6 +38,7 @@ class Trace:
     agent: Array | None = None
     state: Array | None = None
     source: str | None = None
+    applied: dict[str, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_shapes({key: np.shape(column) for key, column in self.columns.items()})
@@ -45,7 +49,8 @@ class Trace:
     @property
     def columns(self) -> dict[str, Array]:
         """Every array, under its key in a file."""
-        groups = zip(_GROUPS, (self.observations, self.actions, self.masks), strict=True)
+        named = self.observations, self.actions, self.masks, self.applied
+        groups = zip(_GROUPS, named, strict=True)
         singles = zip(_SINGLES, (self.reset, self.agent, self.state), strict=True)
         return {
             **{f"{group}/{name}": arrays[name] for group, arrays in groups for name in arrays},
@@ -55,12 +60,12 @@ class Trace:
     @classmethod
     def from_columns(cls, columns: Mapping[str, Array], source: str | None = None) -> "Trace":
         """The inverse of `columns`."""
-        observations, actions, masks = (
+        observations, actions, masks, applied = (
             {k.removeprefix(start): v for k, v in columns.items() if k.startswith(start)}
             for start in (f"{group}/" for group in _GROUPS)
         )
         reset, agent, state = (columns.get(key) for key in _SINGLES)
-        return cls(observations, actions, masks, reset, agent, state, source)
+        return cls(observations, actions, masks, reset, agent, state, source, applied)
 
     def take(self, rows: Array | slice) -> "Trace":
         """The trace of just these steps."""
@@ -115,3 +120,15 @@ def source_among(names: list[str]) -> str | None:
     """The source of a trace whose steps name these. It is our own if that of any step is."""
     sources = [name.strip().lower() for name in names]
     return OWN_SOURCE if OWN_SOURCE in sources else next(iter(sources), None)
+
+
+def append_whole(file: FileIO, data: bytes, end: int) -> None:
+    """Write all of `data` at `end`, where the file stands, or on a full disk none of it."""
+    rest = memoryview(data)
+    try:
+        while rest:
+            rest = rest[file.write(rest) :]
+    except OSError:
+        with contextlib.suppress(OSError):
+            file.truncate(end)
+        raise

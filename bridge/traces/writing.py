@@ -3,43 +3,46 @@
 import contextlib
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bridge.arrays import Array
-from bridge.errors import BridgeError, brief, listing
+from bridge.errors import BridgeError, brief, listing, warn_user
 from bridge.files import StrPath, as_path, replacing
 from bridge.limits import MAX_TRACE_BYTES, MAX_TRACE_STEPS
-from bridge.traces import json_lines, npz
+from bridge.traces.archive_sink import ArchiveSink
+from bridge.traces.json_lines import LineSink
 from bridge.traces.trace import Trace, default_value
 
-_Sink = npz.Sink | json_lines.Sink
-_SINKS: dict[str, type[_Sink]] = {
-    ".npz": npz.Sink,
-    ".jsonl": json_lines.Sink,
-    ".ndjson": json_lines.Sink,
-}
+_Sink = ArchiveSink | LineSink
+_SINKS: dict[str, type[_Sink]] = {".npz": ArchiveSink, ".jsonl": LineSink, ".ndjson": LineSink}
 
 
 class TraceWriter:
     """Records steps in constant memory, up to the size that `read_trace` takes. Thread-safe.
 
-    A .jsonl file grows with each `add`, and so outlives a crash; an .npz file appears on `close`.
-    An existing file is left alone until there is a step to write.
+    The file is begun with the first step, and can be read at any moment from then on.
+
+    Args:
+        new_name: Where the file exists, write `NAME.2.npz` or the next free name. Otherwise the
+            older file is renamed to `NAME.npz.bak`.
 
     Attributes:
+        path: The file that is written.
         steps: How many steps are recorded.
-        full: Whether a limit was reached, after which `add` records nothing.
+        full: Whether a limit was reached or the disk failed, after which `add` records nothing.
     """
 
-    def __init__(self, path: StrPath, source: str | None = None) -> None:
+    def __init__(self, path: StrPath, source: str | None = None, *, new_name: bool = False) -> None:
         self.path = as_path(path, "trace")
         self.steps = 0
-        self.full = False
-        self._sink: _Sink | None = _sink_for(self.path)(self.path, source)
+        self.full = self._closed = False
+        self._source, self._new_name = source, new_name
+        self._sink_type = _sink_for(self.path)
+        self._sink: _Sink | None = None
         self._first_rows: dict[str, Array] = {}
         self._lock = threading.Lock()
         if self.path.is_dir():
@@ -47,6 +50,8 @@ class TraceWriter:
         with self._writing():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.path.parent).close()
+            if new_name and self.path.is_file() and not self.path.stat().st_size:
+                self.path.unlink()  # a placeholder, as mktemp makes
 
     def add(
         self,
@@ -67,9 +72,11 @@ class TraceWriter:
     def close(self) -> None:
         """Finish the file. Closing twice is harmless."""
         with self._lock, self._writing():
-            sink, self._sink = self._sink, None
+            sink, self._sink, self._closed = self._sink, None, True
             if sink:
                 sink.close()
+                if not self.steps and self.path.is_file():
+                    self.path.unlink()
 
     def __enter__(self) -> "TraceWriter":
         return self
@@ -80,17 +87,30 @@ class TraceWriter:
     def _append(self, trace: Trace) -> bool:
         columns, steps = trace.columns, len(trace)
         with self._lock, self._writing():
-            if self._sink is None:
+            if self._closed:
                 raise BridgeError(f"{self.path}: the trace is already closed.", "closed")
             if self.full:
                 return False
             self._check_like_earlier(columns)
             # Stays set if the disk fails part-way, so that no step lands after a torn one.
             self.full = True
+            self._sink = self._sink or self._begin()
             fits = self.steps + steps <= MAX_TRACE_STEPS
             if fits and self._sink.add(columns, steps, MAX_TRACE_BYTES):
                 self.steps, self.full = self.steps + steps, False
             return not self.full
+
+    def _begin(self) -> _Sink:
+        path = self.path
+        if self._sink_type is LineSink and path.is_fifo():
+            pass  # another program reads the lines as they come
+        elif self._new_name:
+            self.path = _claim(lambda number: variant(path, str(number)) if number > 1 else path)
+        elif path.exists() and path.stat().st_size:
+            backup = _claim(lambda number: Path(f"{path}.bak{number if number > 1 else ''}"))
+            path.replace(backup)
+            warn_user(f"{path} already existed, and is kept as {backup.name}.")
+        return self._sink_type(self.path, self._source)
 
     def _check_like_earlier(self, columns: dict[str, Array]) -> None:
         changed = [k for k in self._first_rows.keys() ^ columns.keys() if default_value(k) is None]
@@ -133,6 +153,23 @@ def write_trace(path: StrPath, trace: Trace) -> None:
                 "bytes, got a larger trace. Write a shorter one.",
                 "too_large",
             )
+
+
+def variant(path: Path, label: str) -> Path:
+    """`run.npz` becomes `run.LABEL.npz`."""
+    return path.with_name(f"{path.stem}.{label}{path.suffix}")
+
+
+def _claim(name: Callable[[int], Path]) -> Path:
+    """Create the first of `name(1)`, `name(2)`, ... that is free. Two processes never get one."""
+    number = 1
+    while True:
+        try:
+            name(number).touch(exist_ok=False)
+        except FileExistsError:
+            number += 1
+        else:
+            return name(number)
 
 
 def _arrays(values: Mapping[str, ArrayLike]) -> dict[str, Array]:

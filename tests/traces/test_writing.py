@@ -21,6 +21,7 @@ def full_trace():
         agent=np.array(["a", "b", "a", "b", "a"]),
         state=rng.random((5, 3), "f"),
         source="game",
+        applied={"jump": np.array([1, 1, 1, 0, 0])},
     )
 
 
@@ -78,10 +79,27 @@ def test_a_long_recording_is_not_kept_in_memory(tmp_path, suffix):
     assert peak < 500 * observations["x"].nbytes / 4
 
 
-def test_json_lines_can_be_read_before_the_writer_closes(tmp_path):
-    with TraceWriter(tmp_path / "t.jsonl") as writer:
-        writer.add({"x": [1.0]}, {"a": [2]})
+@FORMATS
+def test_a_recording_can_be_read_after_every_step(tmp_path, suffix):
+    with TraceWriter(tmp_path / f"t{suffix}", "game") as writer:
+        writer.add({"ø": [1.0]}, {"a": [2]}, agent=["Ann"])
         assert read_trace(writer.path).actions["a"].tolist() == [2]
+        writer.add({"ø": [3.0]}, {"a": [0]}, {"a": [[True, False]]}, agent=["Bartholomew"])
+        trace = read_trace(writer.path)
+    assert (trace.source, trace.agent.tolist()) == ("game", ["Ann", "Bartholomew"])
+    assert trace.observations["ø"].tolist() == [1, 3]
+    assert trace.masks["a"].tolist() == [[True, True], [True, False]]
+
+
+@FORMATS
+def test_older_files_are_kept_as_backups(tmp_path, suffix):
+    path = tmp_path / f"t{suffix}"
+    path.write_text("oldest")
+    for action, backup in enumerate((".bak", ".bak2")):
+        with pytest.warns(UserWarning, match=f"as t{suffix}{backup}"), TraceWriter(path) as writer:
+            writer.add({"x": [1.0]}, {"a": [action]})
+    assert (tmp_path / f"t{suffix}.bak").read_text() == "oldest"
+    assert [read_trace(f"{path}{end}").actions["a"][0] for end in (".bak2", "")] == [0, 1]
 
 
 def test_threads_never_tear_a_step(tmp_path):

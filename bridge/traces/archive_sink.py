@@ -1,0 +1,125 @@
+"""Recording an .npz trace so that a kill or a full disk loses nothing.
+
+An archive keeps each column in one piece, so it cannot grow. Until the recording ends, the file is
+therefore a .npy array with one record a step, which `read_trace` and `numpy.load` both open.
+"""
+
+import zipfile
+from collections.abc import Iterator, Mapping
+from io import FileIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from bridge.arrays import Array
+from bridge.files import replacing
+from bridge.traces.trace import append_whole, default_value
+
+_MEMBER_HEADER_BYTES = 256
+_CHUNK_BYTES = 2**18
+_AGENT_NAME = np.dtype("U64")  # with room, since the names of later agents may be longer
+
+
+class ArchiveSink:
+    def __init__(self, path: Path, source: str | None) -> None:
+        self._path, self._source = path, source
+        self._file = FileIO(path, "w+")
+        self._fields: dict[str, Any] = {}
+        self._record: np.dtype[Any] = np.dtype([])
+        self._header_size = self._steps = 0
+
+    def add(self, columns: dict[str, Array], steps: int, room: int) -> bool:
+        """Append these steps, unless a reader would then count more than `room` bytes."""
+        if self._source:
+            columns = {**columns, "source": np.array([self._source.encode()])}
+        fields, record = self._fields, self._record
+        if not columns.keys() <= fields.keys():
+            fields = {key: _field(key, column) for key, column in columns.items()} | fields
+            record = np.dtype(list(fields.values()))
+        if record.itemsize * (self._steps + steps) + _MEMBER_HEADER_BYTES * len(fields) > room:
+            return False
+        if record is not self._record:
+            self._start_with(record)
+            self._fields = fields
+        end = self._file.seek(self._header_size + self._steps * record.itemsize)
+        append_whole(self._file, _records(record, columns, steps), end)
+        # The count is raised last, so that the file is whole at every moment.
+        self._file.seek(_COUNT_START)
+        self._file.write(_count(self._steps + steps))
+        self._steps += steps
+        return True
+
+    def close(self) -> None:
+        """Pack the archive. If that fails, the file stays as it is."""
+        with self._file:
+            if self._steps and not self._file.closed:
+                with replacing(self._path) as scratch:
+                    self._pack(scratch)
+                    self._file.close()  # Windows cannot replace an open file
+
+    def _start_with(self, record: np.dtype[Any]) -> None:
+        """Write the header. A mask or a state that first comes late means copying the file."""
+        header = _header(record, self._steps)
+        if self._steps:
+            with replacing(self._path) as scratch, scratch.open("wb") as wider:
+                wider.write(header)
+                for chunk in self._chunks():
+                    columns = {key: chunk[key] for key in self._fields}
+                    wider.write(_records(record, columns, len(chunk)))
+                wider.flush()
+                self._file.close()
+            self._file = FileIO(self._path, "r+")
+        else:
+            append_whole(self._file, header, 0)
+        self._record, self._header_size = record, len(header)
+
+    def _chunks(self) -> Iterator[Array]:
+        self._file.seek(self._header_size)
+        size = self._record.itemsize
+        most = _CHUNK_BYTES // size + 1
+        for start in range(0, self._steps, most):
+            yield np.frombuffer(
+                self._file.read(size * min(most, self._steps - start)), self._record
+            )
+
+    def _pack(self, path: Path) -> None:
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for key, dtype, shape in self._fields.values():
+                with archive.open(f"{key}.npy", "w") as member:
+                    if key == "source":
+                        npy.write_array(member, np.array(self._source))
+                        continue
+                    form = {"descr": dtype.str, "fortran_order": False}
+                    npy.write_array_header_1_0(member, {**form, "shape": (self._steps, *shape)})
+                    for chunk in self._chunks():
+                        member.write(chunk[key].tobytes())
+
+
+def _field(key: str, column: Array) -> tuple[str, np.dtype[Any], tuple[int, ...]]:
+    is_name = column.dtype.kind == "U"
+    dtype = np.promote_types(column.dtype, _AGENT_NAME) if is_name else column.dtype
+    return key, dtype, column.shape[1:]
+
+
+def _records(record: np.dtype[Any], columns: Mapping[str, Array], steps: int) -> bytes:
+    rows = np.empty(steps, record)
+    for key in record.names or ():
+        rows[key] = columns[key] if key in columns else default_value(key)
+    return rows.tobytes()
+
+
+_HEADER_START = b"{'shape': ("
+_COUNT_START = npy.MAGIC_LEN + 4 + len(_HEADER_START)
+
+
+def _count(steps: int) -> bytes:
+    return b"%12d" % steps
+
+
+def _header(record: np.dtype[Any], steps: int) -> bytes:
+    """Written by hand, so that the count has a fixed place and width. Version 3 is in UTF-8."""
+    rest = f",), 'fortran_order': False, 'descr': {record.descr!r}}}\n"
+    text = _HEADER_START + _count(steps) + rest.encode()
+    return npy.magic(3, 0) + len(text).to_bytes(4, "little") + text
