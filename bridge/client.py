@@ -109,7 +109,8 @@ class RemotePolicy(Policy):
     ) -> Step:
         if state is None:
             is_plain = masks is None and seed is None and type(extras) is tuple and not extras
-            if is_plain and (arrays := self._ready_to_send(obs, 1)):
+            # The first call is checked here too, so that its warnings reach the caller.
+            if is_plain and self._layouts and (arrays := self._ready_to_send(obs, 1)):
                 return self.run(Batch(len(arrays[0]), arrays))
             return self.run(self.checker.batch(obs, None, masks, seed, extras))
         revision = self.revision
@@ -143,6 +144,10 @@ class RemotePolicy(Policy):
         """Return at once. Calls in progress on other threads fail with the code "closed"."""
         self._caller.close()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickling connects again."""
+        return RemotePolicy, (self._caller, self._name)
+
     def __repr__(self) -> str:
         return f"<Policy at {self._caller.address}: {', '.join(self.spec.action_spaces.leaves)}>"
 
@@ -150,7 +155,7 @@ class RemotePolicy(Policy):
         """Arrays that need no conversion. The server checks their numbers, in the same words."""
         if type(obs) is not dict:
             obs = {self._observations[0]: obs}
-        if len(obs) != len(self._forms):
+        if len(obs) != len(self._forms) or self.checker.mask_needs:
             return None
         arrays: list[Array] = []
         for name, dtype, shape in self._forms:

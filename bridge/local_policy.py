@@ -1,6 +1,8 @@
 """A policy that runs in this process."""
 
 import os
+from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -9,20 +11,28 @@ from bridge.arrays import Array
 from bridge.checking import Batch
 from bridge.errors import BridgeError
 from bridge.files import StrPath, as_path, is_folder, replacing
-from bridge.models import Model
+from bridge.models import Model, OnnxModel, TfliteModel
 from bridge.models.sessions import Hardware
+from bridge.normalizers import normalizers_inside
 from bridge.policy import Actions, Masks, Policy, Step
 from bridge.runtimes.runner import Runner
 from bridge.spec import Spec
-from bridge.spec.sidecar import is_sidecar, sidecar_path, write_sidecar
+from bridge.spec.sidecar import (
+    METADATA_KEY,
+    from_text,
+    is_sidecar,
+    sidecar_path,
+    to_text,
+    write_sidecar,
+)
 
 
 class LocalPolicy(Policy):
     """What `bridge.load` returns: a `Policy` whose weights can also be read and replaced."""
 
     def __init__(self, model: Model, spec: Spec, hardware: Hardware | None = None) -> None:
-        self.runner = Runner(model, spec, hardware or Hardware())
-        super().__init__(spec, self.runner.revision)
+        super().__init__(spec, revision="")
+        self._run_with(model, hardware or Hardware())
 
     @property
     def engine(self) -> Runner:
@@ -31,6 +41,10 @@ class LocalPolicy(Policy):
     @property
     def model(self) -> Model:
         return self.runner.network.original.model
+
+    @property
+    def normalized(self) -> Collection[str]:
+        return list(normalizers_inside(self.model, self.spec))
 
     def act(self, obs: Any, *, masks: Masks | None = None, seed: int | None = None) -> Actions:
         actions = self.runner.act(obs) if masks is None and seed is None else None
@@ -53,8 +67,7 @@ class LocalPolicy(Policy):
         """
         from bridge.weights import with_weights
 
-        self.runner = Runner(with_weights(self.model, weights), self.spec, self.runner.hardware)
-        self.revision = self.runner.revision
+        self._run_with(with_weights(self.model, weights), self.runner.hardware)
 
     def save(self, path: StrPath) -> None:
         """Write the model, with its present weights and in one file, and its sidecar beside it."""
@@ -74,7 +87,26 @@ class LocalPolicy(Policy):
             )
         with replacing(target) as scratch:
             scratch.write_bytes(model_bytes(self.model))
-            write_sidecar(sidecar_path(target), self.spec)
+            write_sidecar(sidecar_path(target), self.spec, self.model.metadata.get(METADATA_KEY))
+
+    def _run_with(self, model: Model, hardware: Hardware) -> None:
+        self.runner = Runner(model, self.spec, hardware, self.checker)
+        self.revision = self.runner.revision
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The pickle holds the present weights, so it needs no file."""
+        from bridge.weights import model_bytes
+
+        model = self.model
+        parse = OnnxModel.parse if isinstance(model, OnnxModel) else TfliteModel
+        spec = to_text(self.spec)  # a pickled Spec spells out its defaults, and so hashes otherwise
+        return _unpickle, (parse, model.path, model_bytes(model), spec, self.runner.hardware)
 
     def __repr__(self) -> str:
         return f"<Policy {self.model.path.name}: {', '.join(self.spec.action_spaces.leaves)}>"
+
+
+def _unpickle(
+    parse: Callable[[Path, bytes], Model], path: Path, data: bytes, spec: str, hardware: Hardware
+) -> LocalPolicy:
+    return LocalPolicy(parse(path, data), from_text(spec, "the pickle"), hardware)

@@ -1,7 +1,7 @@
 """The interface that local and remote policies share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -62,6 +62,11 @@ class Policy(ABC):
         from bridge.spec.gym_spaces import to_gym
 
         return to_gym(self.spec.action_spaces)
+
+    @property
+    def normalized(self) -> Collection[str]:
+        """The observations that it is known to normalise itself. Internal."""
+        return ()
 
     def act(self, obs: Any, *, masks: Masks | None = None, seed: int | None = None) -> Actions:
         """One agent's actions, from a policy without memory.

@@ -8,7 +8,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.checking.fields import MaskField, observation_field
 from bridge.checking.numbers import Field
-from bridge.errors import BridgeError, brief, listing, suggestion
+from bridge.errors import BridgeError, brief, listing, suggestion, warn_user
 from bridge.limits import SEED_LIMIT
 from bridge.spec import Spec
 
@@ -32,13 +32,18 @@ class Batch(NamedTuple):
 
 
 class Checker:
-    """Checks calls against one Spec. It keeps nothing between them, so threads may share it."""
+    """Checks calls against one Spec. Threads may share it.
+
+    Attributes:
+        mask_needs: The actions whose missing mask is refused, or has yet to be warned of.
+    """
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         self.observations = {entry.name: observation_field(entry) for entry in spec.observations}
         maskable = spec.mask_sizes
         self._masks = {a.name: MaskField(a) for a in spec.actions if a.name in maskable}
+        self.mask_needs = spec.mask_needs
         self._state = Field("state", "bad_state", (spec.state_size,), np.dtype(np.float32))
         self._groups = {group.name: group.type for group in spec.observation_groups}
         self._sampling_obstacle = spec.sampling_obstacle
@@ -63,6 +68,8 @@ class Checker:
         if len(arrays) > 1:
             for field, array in zip(fields.values(), arrays, strict=True):
                 self._same_rows(field, array, agents)
+        if self.mask_needs:
+            self._check_mask_needs(masks)
         if state is masks is seed is None and type(extras) is tuple and not extras:
             return Batch(agents, arrays)
         checked_masks = None if masks is None else self.masks(masks, agents, unbatched=unbatched)
@@ -167,6 +174,26 @@ class Checker:
                 f"expected none, as this policy has no memory, got {brief(state)}. Leave it out."
             )
         return self._same_rows(self._state, self._state.check(state, unbatched=False), agents)
+
+    def _check_mask_needs(self, masks: object) -> None:
+        given = {} if masks is None else masks
+        if not (isinstance(given, Mapping) and given.keys() <= self._masks.keys()):
+            return  # `masks` has a better refusal
+        needs = self.mask_needs
+        missing = [name for name in needs if given.get(name) is None]
+        if required := [name for name in missing if needs[name] == "required"]:
+            raise BridgeError(
+                f"masks: expected one for {listing(required)}, as the sidecar requires, got none. "
+                "Pass masks that are true for the allowed choices.",
+                "bad_mask",
+            )
+        if missing:
+            self.mask_needs = {name: need for name, need in needs.items() if need == "required"}
+            warn_user(
+                f"masks: the network takes one for {listing(missing)}, but got none, so it may "
+                "make choices that training forbade. Pass the masks. If training used none, give "
+                'the action "masks": "optional" in the sidecar.'
+            )
 
     def _unmaskable(self, name: object) -> BridgeError:
         actions = self._spec.action_spaces.leaves

@@ -1,11 +1,13 @@
 """The fields that need more than a shape and a type."""
 
 from collections.abc import Sized
+from math import inf
 
 import numpy as np
 
 from bridge.arrays import Array
 from bridge.checking.numbers import Field
+from bridge.errors import warn_user
 from bridge.spec import Action, Box, Observation
 
 _CODE = "bad_observation"
@@ -18,7 +20,7 @@ def observation_field(observation: Observation) -> Field:
         return _Choices(observation)
     if observation.variable_length:
         kind: type[Field] = _Entities
-    elif len(space.shape) == 3 and space.array_dtype.kind == "f" and space.high == 1:
+    elif observation.has_unit_pixels:
         kind = _FractionImage
     else:
         kind = Field
@@ -41,15 +43,27 @@ class _Choices(Field):
 
 
 class _FractionImage(Field):
+    """The pass that finds NaN also sums the squares, so bright pixels are found at no cost."""
+
+    usual_square = 1.01
+
     def check(self, value: object, *, unbatched: bool) -> Array:
         array = self.as_array(value)
-        converted = super().check(array, unbatched=unbatched)
-        if array.dtype.kind in "iu" and array.max() > 1:
+        if array.dtype.kind in "iu" and array.max(initial=0) > 1:
             raise self.refusal(
                 f"expected an image of fractions up to 1, got whole numbers up to {array.max()}. "
                 "Divide it by 255."
             )
-        return converted
+        return super().check(array, unbatched=unbatched)
+
+    def check_large(self, array: Array, converted: Array) -> None:
+        super().check_large(array, converted)
+        if self.usual_square < inf and (brightest := converted.max()) > 2:
+            self.usual_square = inf
+            warn_user(
+                f"{self.label}: expected an image of fractions up to 1, got values up to "
+                f"{brightest:g}. If these are pixels of 0 to 255, divide them by 255."
+            )
 
 
 class _Entities(Field):

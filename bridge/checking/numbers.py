@@ -1,6 +1,6 @@
 """From whatever a caller passed to an array of the right shape and type, or a refusal."""
 
-from math import isfinite
+from math import inf, isfinite
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ class Field:
         shape: One agent's shape.
     """
 
+    usual_square = inf
+
     def __init__(self, label: str, code: str, shape: Shape, dtype: np.dtype[Any]) -> None:
         self.label = label
         self.code = code
@@ -48,10 +50,15 @@ class Field:
             raise self._misshapen(array.shape, unbatched=False)
         if self.dtype is _FLOAT32:
             converted = array if array.dtype is _FLOAT32 else self._as_float32(array)
-            if not all_finite(converted):
-                raise self.first_bad(array, ~np.isfinite(converted), "finite float32 numbers")
+            if not float(np.vdot(converted, converted)) < self.usual_square * converted.size:
+                self.check_large(array, converted)
             return converted
         return array if array.dtype == self.dtype else self._as_whole(array)
+
+    def check_large(self, array: Array, converted: Array) -> None:
+        """Look at each number of an array whose mean square is NaN, or not below `usual_square`."""
+        if not np.isfinite(converted).all():
+            raise self.first_bad(array, ~np.isfinite(converted), "finite float32 numbers")
 
     def as_array(self, value: object) -> Array:
         try:

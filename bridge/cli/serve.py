@@ -1,6 +1,7 @@
 """`serve` and `keygen`."""
 
 import contextlib
+import functools
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,7 +16,7 @@ from bridge.wire import DEFAULT_ADDRESS, TOKEN_VARIABLE
 
 if TYPE_CHECKING:
     from bridge.server.access import Curve
-    from bridge.server.service import Server
+    from bridge.server.launch import Launched
 
 
 @options.with_model_flags
@@ -85,21 +86,23 @@ def serve(
         hardware = Hardware.choose(threads, provider)
         with launched(
             name_models(models),
-            lambda path: open_policy(path, given, hardware),
+            functools.partial(open_policy, given=given, hardware=hardware),
             bind,
             Access(token, _read_curve(curve_key, curve_clients), insecure),
             watch=watch,
             record=record,
             exit_with=exit_with,
             log=_log,
-        ) as server:
-            _announce(server, ready_file, as_json=as_json)
-            server.run()
+        ) as running:
+            _announce(running, ready_file, as_json=as_json)
+            running.server.run()
     except BridgeError as error:
         if ready_file is not None:
             with contextlib.suppress(BridgeError):
                 write_atomically(ready_file, json.dumps({"error": str(error)}) + "\n")
         raise
+    if any(recording.failed for recording in running.recordings):
+        raise typer.Exit(1)
 
 
 def keygen(
@@ -132,14 +135,14 @@ def _read_curve(key: Path | None, clients: Path | None) -> "Curve | None":
     return Curve(read_key_pair(key), read_public_keys(clients))
 
 
-def _announce(server: "Server", ready_file: Path | None, *, as_json: bool) -> None:
+def _announce(running: "Launched", ready_file: Path | None, *, as_json: bool) -> None:
+    server = running.server
     ready = {"address": server.address, "policies": list(server.schedulers)}
     if as_json:
         say_json(ready)
     else:
         for name, scheduler in server.schedulers.items():
-            policy = scheduler.served.policy
-            say(f"{name}: {policy.model.path}, revision {policy.revision}")
+            say(f"{name}: {running.models[name]}, revision {scheduler.served.policy.revision}")
         say(f"Listening on {server.address}. Press Ctrl-C to stop.")
     if ready_file is not None:
         write_atomically(ready_file, json.dumps(ready) + "\n")

@@ -3,14 +3,14 @@
 import math
 import struct
 from collections.abc import Sequence
-from math import isfinite, isnan
+from math import inf, isnan
 from typing import Any
 
 import numpy as np
 from numpy import ndarray, vdot
 
 from bridge.arrays import Array, Shape
-from bridge.checking import Batch, all_finite
+from bridge.checking import Batch, Checker, all_finite
 from bridge.models.sessions import Hardware, direct_bound_run
 from bridge.policy import Actions, Step
 from bridge.runtimes.batch_session import BatchSession
@@ -29,11 +29,11 @@ def can_bind(plain: BatchSession, hardware: Hardware) -> bool:
 class BoundSession:
     """One set of buffers, for one thread at a time.
 
-    It raises nothing. Its methods return None for input that needs converting and for any fault,
+    Its methods return None for input that needs converting and for any fault,
     and the caller then takes the checked path, which words the refusal.
     """
 
-    def __init__(self, plain: BatchSession, spec: Spec) -> None:
+    def __init__(self, plain: BatchSession, spec: Spec, checker: Checker) -> None:
         session, layout, feeds = plain.session, plain.outputs, plain.inputs.feeds
         assert session is not None
         self._revision = plain.revision
@@ -60,6 +60,10 @@ class BoundSession:
             (observation.name, buffer[0, ...], buffer.dtype, buffer.shape[1:], _packer(buffer))
             for observation, buffer in zip(spec.observations, self._observations, strict=True)
         ]
+        fields = zip(checker.observations.values(), self._observations, strict=True)
+        self._images = [(field, buffer) for field, buffer in fields if field.usual_square < inf]
+        self._usual_squares = sum(buffer.size for _, buffer in self._images) or inf
+        self._checker = checker
         # A choice needs its range checked, and memory needs an `Agent`.
         self._takes_unchecked = not spec.state_size and all(
             isinstance(observation.space, Box) for observation in spec.observations
@@ -70,7 +74,7 @@ class BoundSession:
         inputs = self._inputs
         if type(obs) is not dict:
             obs = {inputs[0][0]: obs}
-        if len(obs) != len(inputs) or not self._takes_unchecked:
+        if len(obs) != len(inputs) or not self._takes_unchecked or self._checker.mask_needs:
             return None
         for name, buffer, dtype, shape, pack in inputs:
             value = obs.get(name)
@@ -92,7 +96,7 @@ class BoundSession:
         for buffer in self._observations:
             buffer[...] = observations[index]
             index += 1  # noqa: SIM113
-        if not (self._takes_unchecked and self._run()):
+        if not self._takes_unchecked or self._checker.mask_needs or not self._run():
             return False
         index = 0
         for _, result in self._actions:
@@ -119,11 +123,16 @@ class BoundSession:
             self._run_session()
         except Exception:  # onnxruntime's errors share no narrower base
             return False
-        squares = vdot(self._floats, self._floats)
-        # A logit may be huge or infinite, as masked ones are, and then the sum overflows.
-        return isfinite(squares) or (
-            not isnan(squares) and all(map(all_finite, self._never_infinite))
-        )
+        squares = float(vdot(self._floats, self._floats))
+        if squares < self._usual_squares:
+            return True
+        # A logit may be huge or infinite, as masked ones are. Nothing else may be infinite.
+        if isnan(squares) or not all(map(all_finite, self._never_infinite)):
+            return False
+        for field, buffer in self._images:
+            field.check(buffer, unbatched=False)  # warns of pixels up to 255
+        self._usual_squares = 4 * squares  # other numbers were large, and will be again
+        return True
 
 
 def _allocate(ports: Sequence[tuple[np.dtype[Any], Shape]]) -> tuple[Array, list[Array]]:

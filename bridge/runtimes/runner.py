@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from bridge.arrays import Array
-from bridge.checking import Batch
+from bridge.checking import Batch, Checker
 from bridge.errors import BridgeError
 from bridge.lowering import VerifiedNetwork
 from bridge.models import Model
@@ -28,7 +28,8 @@ class Runner:
         binds: Whether such a call for one agent runs on bound buffers.
     """
 
-    def __init__(self, model: Model, spec: Spec, hardware: Hardware) -> None:
+    def __init__(self, model: Model, spec: Spec, hardware: Hardware, checker: Checker) -> None:
+        self._checker = checker
         self.network = VerifiedNetwork(model, spec)
         self.hardware = hardware
         self.revision = revision_of(model.digest, spec)
@@ -63,7 +64,7 @@ class Runner:
         try:
             bound = self._idle.pop()
         except IndexError:
-            bound = BoundSession(self.plain, self.network.spec)
+            bound = BoundSession(self.plain, self.network.spec, self._checker)
         result = method(bound, argument)
         self._idle.append(bound)
         return result

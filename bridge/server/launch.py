@@ -5,15 +5,17 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from bridge.errors import BridgeError, brief
 from bridge.files import is_folder
-from bridge.local_policy import LocalPolicy
 from bridge.server.access import Access
 from bridge.server.lifetime import repeating, stopping_on_signals, stopping_with
-from bridge.server.recording import Recording, variant
-from bridge.server.reloading import Reloader, Source
+from bridge.server.recording import Recording
+from bridge.server.reloading import Reloader
 from bridge.server.service import Server
+from bridge.server.sources import Loader, Source
+from bridge.traces.writing import variant
 from bridge.wire.addresses import parse_address
 
 # The socket's thread releases the GIL several times a request. With Python's usual switch interval
@@ -42,10 +44,18 @@ def name_models(arguments: Sequence[str]) -> dict[str, Path]:
     return models
 
 
+class Launched(NamedTuple):
+    """`models` has each policy's model file, and `recordings` are finished after the block."""
+
+    server: Server
+    models: dict[str, Path]
+    recordings: list[Recording]
+
+
 @contextlib.contextmanager
 def launched(
     models: Mapping[str, Path],
-    load: Callable[[Path], LocalPolicy],
+    load: Loader,
     address: str,
     access: Access,
     *,
@@ -53,7 +63,7 @@ def launched(
     record: Path | None,
     exit_with: int | None,
     log: Callable[[str], None],
-) -> Iterator[Server]:
+) -> Iterator[Launched]:
     """A server that listens and is ready to `run`. It loads first: an open port means ready."""
     access.check_exposure(parse_address(address))
     with contextlib.ExitStack() as stack:
@@ -62,9 +72,11 @@ def launched(
             for name in models
             if record is not None
         }
-        sources = {name: Source(path, load) for name, path in models.items()}
+        sources = {name: Source(path, load, watched=watch) for name, path in models.items()}
+        loaded = {name: source.load() for name, source in sources.items()}
+        files = {name: loaded[name].files[0] for name in models}
         server = Server(
-            {name: source.load() for name, source in sources.items()},
+            {name: loaded[name].policy for name in models},
             address,
             access=access,
             recorders={name: recording.add for name, recording in recordings.items()},
@@ -76,9 +88,9 @@ def launched(
         if exit_with is not None:
             stack.enter_context(stopping_with(exit_with, server.stop))
         for name, source in sources.items() if watch else ():
-            stack.enter_context(
-                repeating(Reloader(source, server.schedulers[name], log).poll, "watch")
-            )
+            # Popped, so that nothing here keeps a replaced policy in memory.
+            reloader = Reloader(source, loaded.pop(name), server.schedulers[name], log)
+            stack.enter_context(repeating(reloader.poll, "watch"))
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_SWITCH_SECONDS)
-        yield server
+        yield Launched(server, files, list(recordings.values()))

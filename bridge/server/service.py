@@ -159,7 +159,7 @@ class Server:
         scheduler = self._scheduler(name)
         served = scheduler.served
         return {
-            **write_description(served.policy.spec, scheduler.name, served.policy.revision),
+            **write_description(served.policy, scheduler.name),
             "policies": list(self.schedulers),
             "limits": {
                 "message_bytes": MAX_MESSAGE_BYTES,

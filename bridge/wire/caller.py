@@ -1,6 +1,7 @@
 """A client's requests and their replies, in the binary encoding."""
 
 import contextlib
+import functools
 import itertools
 import os
 import time
@@ -48,10 +49,14 @@ class Caller:
         self._token = token or os.environ.get(TOKEN_VARIABLE) or None
         self._ids = itertools.count(1)
         self._timeout = timeout
+        self._secrets: Any = {"token": token, "server_key": server_key, "client_key": client_key}
         self._connect = _connector(parsed, timeout, server_key, client_key)
         self._idle: list[Connection] = []  # pop and append are atomic, so it needs no lock
         self._process = os.getpid()
         self._closed = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Caller, **self._secrets), (self.address, self._timeout)
 
     def layout(self, fields: Mapping[str, Any], arrays: Mapping[str, Array]) -> MessageLayout:
         """The layout of a request with these fields, less any that are None, and arrays."""

@@ -11,14 +11,16 @@ from typing import Any
 from msgspec import inspect
 
 from bridge.errors import BridgeError
+from bridge.policy import Policy
 from bridge.spec import Spec, sidecar
 from bridge.spec.description import describe
 
 _REMOTE = "the server's graph"
 
 
-def write_description(spec: Spec, name: str, revision: str) -> dict[str, Any]:
-    policy, document = describe(spec, name, revision), sidecar.to_document(spec)
+def write_description(served: Policy, name: str) -> dict[str, Any]:
+    policy = describe(served.spec, name, served.revision, served.normalized)
+    document = sidecar.to_document(served.spec)
     if document["format_version"] == 1:
         return {"policy": policy, "spec": document}
     return {"policy": policy, "spec": _outline(policy, document), "sidecar": document}

@@ -7,11 +7,13 @@ from types import SimpleNamespace
 import msgspec
 import numpy as np
 import onnx
+import psutil
 import pytest
 
 import bridge
-from bridge.server import reloading
-from bridge.server.reloading import Reloader, Source
+from bridge.server import reloading, sources
+from bridge.server.reloading import Reloader
+from bridge.server.sources import Source
 from bridge.spec import sidecar
 from tests.support.checkpoints import save_checkpoint
 from tests.support.corpus import Case
@@ -29,10 +31,11 @@ def watched(tmp_path, monkeypatch):
     monkeypatch.setattr(reloading, "time", SimpleNamespace(monotonic=lambda: clock.now))
 
     def watch(model):
-        source, log = Source(model, bridge.load), []
-        server = stack.enter_context(running(source.load()))
+        source, log = Source(model, bridge.load, watched=True), []
+        loaded = source.load()
+        server = stack.enter_context(running(loaded.policy))
         scheduler = server.schedulers["only"]
-        reloader = Reloader(source, scheduler, log.append)
+        reloader = Reloader(source, loaded, scheduler, log.append)
         client = stack.enter_context(bridge.connect(server.address, timeout=PATIENCE))
 
         def wait(seconds=1.0):
@@ -204,3 +207,49 @@ def test_split_weights_are_watched_too(watched, model, tmp_path):
     (tmp_path / "late").rename(tmp_path / "second.bin")
     server.wait(10)
     assert server.scheduler.reload_error is None
+
+
+def test_an_edit_of_the_notes_leaves_agents_their_memory(watched, model):
+    server, local = watched(model), bridge.load(model)
+    agents = server.client.agent(), local.agent()
+    for row in OBS[:2]:
+        np.testing.assert_allclose(*(agent.act(row)["steer"] for agent in agents), atol=1e-6)
+        noted = local.spec.replace(assumptions=(f"Checked with {row}.",))
+        sidecar.write_sidecar(sidecar.sidecar_path(model), noted)
+        server.wait()
+    assert (server.client.revision, server.log) == (local.revision, [])
+
+
+def test_a_mask_cannot_become_required_while_games_play(watched, model):
+    server, spec = watched(model), bridge.load(model).spec
+    steer, pedal = spec.actions
+    strict = spec.replace(actions=(steer, msgspec.structs.replace(pedal, masks="required")))
+    sidecar.write_sidecar(sidecar.sidecar_path(model), strict)
+    server.wait()
+    assert "'pedal' now requires a mask" in server.log[0]
+
+
+def test_a_large_model_lives_in_a_process_that_ends_when_it_is_replaced(
+    watched, model, monkeypatch
+):
+    def children():
+        return set(psutil.Process().children()) - others
+
+    server, others = watched(model), set(psutil.Process().children())
+    monkeypatch.setattr(sources, "_MOST_BYTES_IN_PROCESS", 1000)
+    save_checkpoint(CASE, model, 1)
+    server.wait()
+    (first,) = children()
+    model.write_bytes(model.read_bytes()[:2000])
+    server.wait()
+    assert "cut short" in server.log[1]
+    new = save_checkpoint(CASE, model, 2)
+    server.wait()
+    assert_acts_as(server.client, new)
+    wait_until(lambda: first not in children() and len(children()) == 1, "the old ones to end", 20)
+    options = {"masks": {"pedal": np.eye(3)[[2]]}, "state": np.ones((1, 32)), "seed": 1}
+    there, here = (policy.step(OBS[:1], **options) for policy in (server.client, new))
+    np.testing.assert_equal((there.actions, there.state), (here.actions, here.state))
+    children().pop().kill()
+    with pytest.raises(bridge.BridgeError, match="has ended"):
+        server.client.step(OBS)
