@@ -71,6 +71,7 @@ def export(
     done = export_with(checkpoint, output, Options(given, decision_period, normalizer, frame_stack))
     spec = done.spec
     if as_json:
+        has_numbers = not all(action.space.branches for action in spec.actions)
         say_json(
             {
                 "ok": True,
@@ -80,8 +81,8 @@ def export(
                 "observations": [observation.name for observation in spec.observations],
                 "actions": [action.name for action in spec.actions],
                 "state_size": spec.state_size,
-                "checked_steps": len(done.check.trace),
-                "max_error": done.check.max_error,
+                "checked_steps": done.check.steps,
+                "max_error": done.check.largest_difference if has_numbers else None,
                 "assumptions": list(spec.assumptions),
             }
         )
@@ -92,6 +93,7 @@ def export(
         [("observation", entry.name, str(entry.space)) for entry in spec.observations]
         + [("action", entry.name, str(entry.space)) for entry in spec.actions],
     )
-    say(f"Against the trainer, {done.check.summary}.")
+    steps, difference = done.check.steps, done.check.largest_difference
+    say(f"Against the trainer, all {steps} steps match (largest error {difference:.2g}).")
     for assumption in spec.assumptions:
         say(f"note: {assumption}")

@@ -11,7 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from bridge.arrays import Array
 from bridge.errors import BridgeError
 from bridge.exporting.libraries import quietly
-from bridge.exporting.merging import share_masks
+from bridge.exporting.merging import split_masks
 from bridge.exporting.options import Options
 from bridge.exporting.stages import Normalizing, Stacking, Transposing, by_key
 from bridge.exporting.trainer import Trainer
@@ -38,7 +38,7 @@ class TraceCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         if (joined := self.locals.get("action_masks")) is not None:
-            masks = share_masks(self._trainer.actions.leaves, joined.reshape(len(joined), -1))
+            masks = split_masks(self._trainer.actions.leaves, joined.reshape(len(joined), -1))
             self._waiting |= {f"mask/{name}": mask for name, mask in masks.items()}
         self._ticks.append(self._waiting)
         self._waiting = self._tick(self.locals["new_obs"], self.locals["dones"])

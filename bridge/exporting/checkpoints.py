@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from bridge.errors import BridgeError, brief, first_line, suggestion
 from bridge.files import reading
 
-# A policy or an algorithm comes before any that it derives from.
+# Subclasses come first, since the first match wins.
 ALGORITHMS: dict[str, type[BaseAlgorithm]] = {
     "RecurrentPPO": RecurrentPPO,
     "MaskablePPO": MaskablePPO,

@@ -13,10 +13,10 @@ from bridge.exporting.libraries import is_instance, quietly, require_sb3
 from bridge.exporting.options import Options
 from bridge.exporting.self_check import check_against_trainer
 from bridge.files import StrPath, as_path, is_folder, replacing
-from bridge.parity import Comparison
 from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import Spec, sidecar
 from bridge.spec.gym_spaces import from_gym
+from bridge.verifying import Agreement
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -31,7 +31,7 @@ class Exported:
 
     sidecar: Path
     spec: Spec
-    check: Comparison
+    check: Agreement
 
 
 def export(

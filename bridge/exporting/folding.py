@@ -15,8 +15,8 @@ from bridge.spec import EncodingStep, MultiBinary, OneHot, Space, StateInput, St
 _TO_CHANNELS_FIRST = (2, 0, 1)
 
 
-class Lane(nn.Module):
-    """One observation's way from the game to the network.
+class Preprocessor(nn.Module):
+    """Does to one observation what training's wrappers did.
 
     Attributes:
         steps: What the Spec does before the graph.
@@ -46,7 +46,8 @@ class Lane(nn.Module):
         return value
 
     def _fold(self, name: str, stages: tuple[Stage, ...]) -> None:
-        # The Spec transposes first of all, so the stages that came earlier are turned to match.
+        # The Spec transposes before the graph, so stages that stood before VecTransposeImage
+        # need their axes permuted to match.
         turned = any(isinstance(stage, Transposing) and name in stage.names for stage in stages)
         order = _TO_CHANNELS_FIRST if turned else tuple(range(len(self.shape)))
         if turned:

@@ -20,7 +20,7 @@ def is_instance(value: object, module: str, class_name: str) -> bool:
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """Hide warnings, since the self-check judges the result, and spare torch's random state."""
+    """Hide warnings, since the self-check judges the result, and restore torch's random state."""
     import torch
 
     with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):

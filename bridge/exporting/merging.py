@@ -16,7 +16,7 @@ from bridge.spec import Box, NamedSpaces, Space
 
 
 @dataclass(frozen=True)
-class Share:
+class ActionSlice:
     """One named action, and which entries of the trainer's flattened action are its own."""
 
     name: str
@@ -24,7 +24,7 @@ class Share:
     entries: tuple[int, ...]
 
 
-def share_out(trained: Space, given: NamedSpaces) -> list[Share]:
+def slice_actions(trained: Space, given: NamedSpaces) -> list[ActionSlice]:
     """Divide the `trained` space among the `given` actions, or refuse."""
     check_counted_from_zero(given, "action_space")
     for name, space in given.leaves.items():
@@ -40,25 +40,25 @@ def share_out(trained: Space, given: NamedSpaces) -> list[Share]:
         )
     pieces = _cut(np.arange(trained.size).reshape(trained.array_shape or 1), spaces)
     return [
-        Share(name, space, tuple(piece.ravel().tolist()))
+        ActionSlice(name, space, tuple(piece.ravel().tolist()))
         for (name, space), piece in zip(given.leaves.items(), pieces, strict=True)
     ]
 
 
-def split(merged: Array, trained: Space, shares: list[Share]) -> dict[str, Array]:
+def split(merged: Array, trained: Space, slices: list[ActionSlice]) -> dict[str, Array]:
     """The trainer's actions, one row a step, as its wrapper handed them to the game."""
     flat = merged.reshape(len(merged), -1)
     named = {}
-    for share in shares:
-        values = flat[:, share.entries]
-        if isinstance(trained, Box) and share.space.branches:
+    for part in slices:
+        values = flat[:, part.entries]
+        if isinstance(trained, Box) and part.space.branches:
             values = values > 0
-        dtype = share.space.array_dtype if share.space.branches else np.float32
-        named[share.name] = values.astype(dtype).reshape(-1, *share.space.array_shape)
+        dtype = part.space.array_dtype if part.space.branches else np.float32
+        named[part.name] = values.astype(dtype).reshape(-1, *part.space.array_shape)
     return named
 
 
-def share_masks(actions: dict[str, Space], joined: Array) -> dict[str, Array]:
+def split_masks(actions: dict[str, Space], joined: Array) -> dict[str, Array]:
     """Rows of masks that lie end to end, as MaskablePPO takes them, by action."""
     widths = {name: sum(space.branches) for name, space in actions.items() if space.branches}
     if joined.shape[1] != sum(widths.values()):
@@ -70,24 +70,24 @@ def share_masks(actions: dict[str, Space], joined: Array) -> dict[str, Array]:
     return dict(zip(widths, pieces, strict=True))
 
 
-def with_trained_bounds(share: Share, trained: Space) -> Space:
+def with_trained_bounds(part: ActionSlice, trained: Space) -> Space:
     """The action's space, whose bounds must be those that the trainer clipped or scaled to."""
     if not isinstance(trained, Box):
-        return share.space
-    low, high = (b[list(share.entries)].astype(np.float32) for b in (trained.lows, trained.highs))
-    if not isinstance(share.space, Box):
+        return part.space
+    low, high = (b[list(part.entries)].astype(np.float32) for b in (trained.lows, trained.highs))
+    if not isinstance(part.space, Box):
         if (low != -high).any():
             raise BridgeError(
-                f"action_space: the switch {share.name!r} needs a number with bounds such as -1 "
+                f"action_space: the switch {part.name!r} needs a number with bounds such as -1 "
                 f"and 1, but falls on {Box.between(low, high)}. Check the order of the actions."
             )
-        return share.space
-    bounded = Box.between(low.reshape(share.space.shape), high.reshape(share.space.shape))
-    for stated, true in ((share.space.lows, low), (share.space.highs, high)):
+        return part.space
+    bounded = Box.between(low.reshape(part.space.shape), high.reshape(part.space.shape))
+    for stated, true in ((part.space.lows, low), (part.space.highs, high)):
         if not (np.isinf(stated) | np.isclose(stated, true, rtol=1e-6, atol=0)).all():
             raise BridgeError(
-                f"action_space: {share.name!r}: expected {bounded}, as in training, got "
-                f"{share.space}. Check its bounds and the order of the actions."
+                f"action_space: {part.name!r}: expected {bounded}, as in training, got "
+                f"{part.space}. Check its bounds and the order of the actions."
             )
     return bounded
 

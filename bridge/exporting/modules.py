@@ -16,7 +16,6 @@ from bridge.exporting import module_calls as calls
 from bridge.exporting.module_calls import STATE_IN, STATE_OUT, ModuleGraph, output_name
 from bridge.exporting.module_results import choose_results
 from bridge.exporting.options import Options
-from bridge.exporting.self_check import check_finite
 from bridge.exporting.torch_graphs import (
     EXAMPLE_BATCH,
     Draft,
@@ -156,5 +155,4 @@ def _play_alone(network: ModuleGraph, spec: Spec, trace: Trace) -> dict[str, Arr
         )
         for output in spec.outputs
     }
-    check_finite(outputs)
     return decode(spec, outputs)

@@ -30,17 +30,17 @@ from bridge.exporting.stages import (
 from bridge.exporting.wrappers import read_pipeline
 from bridge.files import as_path
 
-NOT_NORMALIZED = "The network takes observations as they come: no VecNormalize was folded in."
+_NOT_NORMALIZED = "The network takes observations as they come: no VecNormalize was folded in."
 _NOT_STACKED = "Training stacked no frames. If it used VecFrameStack, give --frame-stack."
 
 Normalizer = VecNormalize | Literal[False] | None
-_Step = Callable[[Spaces], Stage | None]
+_StageMaker = Callable[[Spaces], Stage | None]
 
 
 def find_pipeline(
     model: BaseAlgorithm, vec_normalize: object, frame_stack: int | None, game: Spaces | None
 ) -> Pipeline:
-    """The way from the game's observations to `model`'s network. What is given comes first."""
+    """The stages between the game and `model`'s network. Arguments override its environment."""
     normalizer = _normalizer(vec_normalize)
     trained = members(model.observation_space)
     env = model.get_env()
@@ -58,7 +58,7 @@ def find_pipeline(
         if normalizer is None:
             _refuse_lost_normalizer(model)
         if normalizer is False or env is None:
-            assumptions.append(NOT_NORMALIZED)
+            assumptions.append(_NOT_NORMALIZED)
     return Pipeline(spaces, tuple(stages), tuple(assumptions))
 
 
@@ -177,14 +177,16 @@ def _complete(
         )
     if stages and isinstance(stages[-1], Transposing):
         stages.pop()  # it comes back below, if the game's images still need it
-    steps: list[_Step] = [partial(_as_found, stage) for stage in stages]
+    steps: list[_StageMaker] = [partial(_as_found, stage) for stage in stages]
     if frame_stack and frame_stack > 1 and not counts:
         steps.append(partial(_stacking, frame_stack, trained))
     steps.append(partial(_transposing, trained))
     return _chain(spaces, steps, Normalizing(normalizer) if normalizer else None)
 
 
-def _chain(spaces: Spaces, steps: list[_Step], normalizing: Normalizing | None) -> list[Stage]:
+def _chain(
+    spaces: Spaces, steps: list[_StageMaker], normalizing: Normalizing | None
+) -> list[Stage]:
     """The stages that `steps` make, with `normalizing` in the first place where it fits."""
     chain: list[Stage] = []
     for step in (*steps, None):

@@ -12,7 +12,7 @@ from gymnasium import spaces as gym
 from bridge.arrays import Array
 from bridge.errors import BridgeError, brief
 from bridge.exporting.libraries import require_sb3
-from bridge.exporting.merging import share_masks
+from bridge.exporting.merging import split_masks
 from bridge.exporting.options import Options, checked_count
 from bridge.files import StrPath
 from bridge.readers.load_arguments import LoadArguments
@@ -64,7 +64,7 @@ class RecordTrace(gymnasium.Wrapper[Any, Any, Any, Any]):
         if self._waiting is None:
             raise BridgeError("RecordTrace: expected reset() before the first step().")
         actions = _one_row(self._actions, self.action_space, action, "action")
-        masks = self._ask_masks and share_masks(self._actions, np.ravel(self._ask_masks())[None])
+        masks = self._ask_masks and split_masks(self._actions, np.ravel(self._ask_masks())[None])
         result = self.env.step(action)
         self._writer.add(self._waiting, actions, masks, reset=[self._fresh])
         self._keep(result[0], fresh=False)

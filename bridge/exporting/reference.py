@@ -8,7 +8,7 @@ from bridge.errors import BridgeError
 from bridge.exporting.libraries import quietly, require_sb3
 from bridge.exporting.options import Options
 from bridge.readers.load_arguments import LoadArguments
-from bridge.spec import Box, NamedSpaces, Space, Spec
+from bridge.spec import Box, NamedSpaces, ObservationInput, Space, Spec
 from bridge.spec.gym_spaces import from_gym
 from bridge.traces import Trace
 
@@ -32,22 +32,32 @@ def trainer_actions(
     """
     require_sb3("Comparing with a checkpoint")
     from bridge.exporting.checkpoints import load_checkpoint
-    from bridge.exporting.pipeline import NOT_NORMALIZED
     from bridge.exporting.trainer import Trainer
 
     with quietly():
         model = load_checkpoint(checkpoint)
         normalizer: object = vec_normalize
-        if vec_normalize is None and NOT_NORMALIZED in spec.assumptions:
-            normalizer = False
-        elif vec_normalize is None and any(entry.statistics for entry in spec.observations):
+        if vec_normalize is None and any(entry.statistics for entry in spec.observations):
             raise BridgeError(
                 f"the model normalises its observations, but {checkpoint} holds no statistics. "
                 "Give the file that `VecNormalize.save` wrote, with --vec-normalize."
             )
+        if vec_normalize is None and _is_our_export(spec):
+            normalizer = False  # `export` drops no statistics unless it is told to
         given = LoadArguments(spec.action_spaces, _game_spaces(spec, model), algorithm)
         options = Options(given, vec_normalize=normalizer, frame_stack=frame_stack)
         return Trainer.of(model, options).replay(trace)
+
+
+def _is_our_export(spec: Spec) -> bool:
+    """Whether it has the ports that `export` gives a Stable-Baselines3 model."""
+    from bridge.exporting.torch_graphs import input_name
+
+    ports = (port for port in spec.inputs if isinstance(port, ObservationInput))
+    outputs = {output.name for output in spec.outputs}
+    return outputs <= {"mean", "logits", "q_values"} and all(
+        port.name == input_name(part.observation) for port in ports for part in port.parts
+    )
 
 
 def _game_spaces(spec: Spec, model: "BaseAlgorithm") -> NamedSpaces:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from bridge.exporting.libraries import quietly, require_sb3
-from bridge.parity.normalizers import Normalizers, normalizer
+from bridge.normalizers import Normalizers, normalizer
 from bridge.spec import Spec
 
 

@@ -10,9 +10,9 @@ from stable_baselines3.common.preprocessing import preprocess_obs
 from torch import nn
 
 from bridge.exporting.checkpoints import load_checkpoint
-from bridge.exporting.folding import Lane
+from bridge.exporting.folding import Preprocessor
 from bridge.exporting.heads import Head, head_for
-from bridge.exporting.merging import Share, with_trained_bounds
+from bridge.exporting.merging import ActionSlice, with_trained_bounds
 from bridge.exporting.options import Options
 from bridge.exporting.stages import LONE, members
 from bridge.exporting.torch_graphs import (
@@ -39,29 +39,26 @@ class _Network(Graph):
     def __init__(self, trainer: Trainer) -> None:
         super().__init__()
         self.keys = trainer.keys
-        self.lanes = nn.ModuleList()
-        self.lane_of: dict[str, Lane] = {}
-        for name, space in trainer.observations.leaves.items():
-            self.lane_of[name] = Lane(trainer.keys[name], space, trainer.pipeline.stages)
-            self.lanes.append(self.lane_of[name])
+        self.preprocessors = {
+            name: Preprocessor(trainer.keys[name], space, trainer.pipeline.stages)
+            for name, space in trainer.observations.leaves.items()
+        }
+        self.registered = nn.ModuleList(self.preprocessors.values())  # so that tracing finds them
         self.head = head_for(trainer.model)
         self.trained = trainer.model.observation_space
         self.scales_images = trainer.model.policy.normalize_images
 
     @property
     def states(self) -> list[StateInput]:
-        frames = (state for lane in self.lane_of.values() for state in lane.states)
+        frames = (state for each in self.preprocessors.values() for state in each.states)
         return [*frames, *self.head.states]
 
     def compute(self, inputs: Tensors) -> Tensors:
         frames: Tensors = {}
         observed = {}
-        for name, lane in self.lane_of.items():
-            key = self.keys[name]
-            value, space = (
-                lane(inputs[input_name(name)], inputs, frames),
-                members(self.trained)[key],
-            )
+        for name, preprocessor in self.preprocessors.items():
+            key, value = self.keys[name], preprocessor(inputs[input_name(name)], inputs, frames)
+            space = members(self.trained)[key]
             # Choices are one-hot already.
             is_box = isinstance(space, gym.Box)
             observed[key] = preprocess_obs(value, space, self.scales_images) if is_box else value
@@ -78,15 +75,15 @@ def draft_sb3(model: BaseAlgorithm, options: Options) -> Draft:
     options.refuse("example", "layout", "box_rule", "state_size", kind="a Stable-Baselines3 model")
     trainer = Trainer.of(model, options)
     network = _Network(trainer)
-    head, lanes = network.head, network.lane_of
-    actions = tuple(_action(share, trainer, head) for share in trainer.shares)
-    example = {input_name(n): torch.zeros(EXAMPLE_BATCH, *lane.shape) for n, lane in lanes.items()}
+    head, by_name = network.head, network.preprocessors
+    actions = tuple(_action(part, trainer, head) for part in trainer.slices)
+    example = {input_name(n): torch.zeros(EXAMPLE_BATCH, *p.shape) for n, p in by_name.items()}
     graph = to_onnx(network, example, network.states)
-    ports = (ObservationInput(input_name(n), (Part(n, lane.steps),)) for n, lane in lanes.items())
+    ports = (ObservationInput(input_name(n), (Part(n, p.steps),)) for n, p in by_name.items())
     spec = Spec(
         exporter=f"policy-bridge export of Stable-Baselines3 {trainer.algorithm}",
         observations=tuple(
-            Observation(name, space, lanes[name].statistics)
+            Observation(name, space, by_name[name].statistics)
             for name, space in trainer.observations.leaves.items()
         ),
         inputs=surviving(graph, [*ports, *network.states]),
@@ -101,16 +98,16 @@ def draft_sb3(model: BaseAlgorithm, options: Options) -> Draft:
     return Draft(graph, spec, trainer.replay, takes_masks=isinstance(model, MaskablePPO))
 
 
-def _action(share: Share, trainer: Trainer, head: Head) -> Action:
+def _action(part: ActionSlice, trainer: Trainer, head: Head) -> Action:
     rules: tuple[Rule, ...]
-    if not share.space.branches:
-        columns, rules = share.entries, head.box_rules
+    if not part.space.branches:
+        columns, rules = part.entries, head.box_rules
     elif trainer.thresholds:
         # Clipping and squashing keep a number's sign, so the raw mean decides as well.
-        columns, rules = share.entries, ("threshold",)
+        columns, rules = part.entries, ("threshold",)
     else:
         starts = [0, *accumulate(trainer.merged.branches)]
-        blocks = (range(starts[entry], starts[entry + 1]) for entry in share.entries)
+        blocks = (range(starts[entry], starts[entry + 1]) for entry in part.entries)
         columns, rules = tuple(column for block in blocks for column in block), ("argmax",)
-    space = with_trained_bounds(share, trainer.merged)
-    return Action(share.name, space, head.scores, columns, rules, sampling=head.sampling(columns))
+    space = with_trained_bounds(part, trainer.merged)
+    return Action(part.name, space, head.scores, columns, rules, sampling=head.sampling(columns))

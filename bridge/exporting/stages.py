@@ -73,7 +73,7 @@ class Normalizing:
 
     @property
     def before(self) -> Spaces:
-        """What it was given. It overwrites an image's space, but keeps its last raw input."""
+        """The spaces inside it. VecNormalize overwrites an image's, so `old_obs` must tell."""
         spaces = members(self.wrapper.observation_space)
         for name, value in by_key(vars(self.wrapper).get("old_obs")).items():
             if name in self.statistics and value is not None and value.dtype == np.uint8:

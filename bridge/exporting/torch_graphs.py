@@ -24,7 +24,7 @@ Tensors = dict[str, Tensor]
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 _OPSET = 17
-# More than 1, which broadcasting would hide, and unlike the batches that the self-check runs.
+# Broadcasting would hide a batch fixed at 1. The self-check runs other sizes than this.
 EXAMPLE_BATCH = 3
 
 

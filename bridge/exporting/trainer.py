@@ -41,7 +41,7 @@ class Trainer:
     keys: dict[str, str]
     merged: Space
     actions: NamedSpaces
-    shares: list[merging.Share]
+    slices: list[merging.ActionSlice]
 
     @classmethod
     def of(cls, model: BaseAlgorithm, options: Options) -> "Trainer":
@@ -49,7 +49,7 @@ class Trainer:
         check_algorithm(given.algorithm, algorithm)
         merged = merged_space(model)
         actions = given.actions or NamedSpaces.bare("action", merged)
-        shares = merging.share_out(merged, actions)
+        slices = merging.slice_actions(merged, actions)
         keys, game = {}, None
         if given.observations:
             keys = match_keys(given.observations.leaves, model)
@@ -64,7 +64,7 @@ class Trainer:
         keys = keys or {key: key for key in pipeline.spaces}
         own = copy.copy(model)
         own.policy = frozen_copy(model.policy)
-        return cls(own, algorithm, pipeline, observations, keys, merged, actions, shares)
+        return cls(own, algorithm, pipeline, observations, keys, merged, actions, slices)
 
     @property
     def thresholds(self) -> bool:
@@ -83,7 +83,7 @@ class Trainer:
         joined = np.hstack(list(masks.values())) if masks and not self.thresholds else None
         episodes = _episodes(trace) if self._remembers else [np.arange(len(trace))]
         merged = replay.predict(self.model, self.pipeline, observations, episodes, joined)
-        named = merging.split(merged, self.merged, self.shares)
+        named = merging.split(merged, self.merged, self.slices)
         for name, mask in masks.items() if self.thresholds else ():
             may_be_off, may_be_on = (mask[:, i::2].reshape(named[name].shape) for i in (0, 1))
             named[name] = np.where(may_be_off & may_be_on, named[name], may_be_on)
@@ -96,7 +96,7 @@ class Trainer:
 
     def _masks(self, trace: Trace) -> dict[str, Array]:
         """A mask for every action that has choices, in order; or none at all."""
-        widths = {s.name: sum(s.space.branches) for s in self.shares if s.space.branches}
+        widths = {s.name: sum(s.space.branches) for s in self.slices if s.space.branches}
         if unknown := trace.masks.keys() - widths.keys():
             raise BridgeError(
                 f"the trace's masks: expected some of {listing(widths)}, got {listing(unknown)}."

@@ -91,7 +91,7 @@ class Contrary(ActorCriticPolicy):
 def test_an_export_that_differs_from_its_trainer_replaces_nothing(model, tmp_path):
     bridge.export(model, tmp_path / "policy.onnx")
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
-    with pytest.raises(bridge.BridgeError, match="differs from the trainer in 'action'"):
+    with pytest.raises(bridge.BridgeError, match=r"differs from the trainer.* action 'action'"):
         bridge.export(train(PPO, toys(), policy=Contrary), tmp_path / "policy.onnx")
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
@@ -138,7 +138,7 @@ def test_the_command_folds_what_it_is_given(saved, cli, tmp_path):
         "export", checkpoint, "-o", path, "--vec-normalize", statistics, "--frame-stack", 4
     )
     assert (result.code, result.err) == (0, "")
-    assert "all 64 steps match" in result.out
+    assert "all 128 steps match" in result.out
     assert "actions are unnamed" in result.out
     assert_plays_alike(model, bridge.load(path))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -111,3 +112,14 @@ def test_it_serves_a_file_from_another_exporter(saved, tmp_path):
     actions, merged = trainer_actions(saved(model)[0], trace, spec), trace.actions["action"]
     assert np.array_equal(actions["jump"], merged[:, 0] > 0)
     np.testing.assert_allclose(actions["move"], merged[:, 1:], atol=1e-5)
+
+
+def test_the_words_of_the_assumptions_steer_nothing(saved, exported):
+    model = train(PPO, VecNormalize(toys(), norm_obs=False))
+    checkpoint, trace = saved(model)[0], played(model)
+    spec = exported(checkpoint, vec_normalize=False).spec
+    assert_reproduces(trace, trainer_actions(checkpoint, trace, spec.replace(assumptions=())))
+    # Another exporter's file may have lost the statistics, whatever its sidecar says.
+    foreign = spec.replace(inputs=(msgspec.structs.replace(spec.inputs[0], name="input"),))
+    with pytest.raises(bridge.BridgeError, match="trained under VecNormalize"):
+        trainer_actions(checkpoint, trace, foreign)
