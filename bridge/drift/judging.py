@@ -1,0 +1,171 @@
+"""From the trials on a game's motion to a verdict."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bridge.arrays import Array
+from bridge.drift.columns import Columns
+from bridge.drift.faults import Fault
+from bridge.drift.findings import Finding, named
+from bridge.drift.levels import Levels, is_stuck, is_usual, stuck
+from bridge.drift.misfit import Misfit, Yardstick
+from bridge.drift.recording import Recording
+from bridge.drift.search import Search, Trial
+from bridge.drift.wording import describe, wrong_size
+from bridge.errors import BridgeError
+
+_LEAST_STEPS, _LEAST_REFERENCE_STEPS = 20, 100
+_FEW_STEPS = 1000
+_LEAST_MERIT = 1.0
+_MOST_ALTERNATIVES = 3
+# In the unit of `Misfit`: a relation that left under 14% unexplained, and now leaves over 67%.
+_EXACT, _BROKEN = -2.0, -0.4
+_LEAST_MISFIT = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """What the numbers' motion shows.
+
+    Attributes:
+        limits: What the comparison could not tell.
+        trials: Each fault that was undone on the whole trace, best first.
+        proven: The trial behind `finding`.
+    """
+
+    finding: Finding | None = None
+    alternatives: list[Finding] = field(default_factory=list)
+    limits: list[str] = field(default_factory=list)
+    search: Search | None = None
+    trials: list[Trial] = field(default_factory=list)
+    proven: Trial | None = None
+
+
+def judge_motion(
+    columns: Columns, game: Recording, levels: Levels, healthy: Recording
+) -> Judgement:
+    _check_length("the trace", game, _LEAST_STEPS)
+    _check_length("the reference", healthy, _LEAST_REFERENCE_STEPS)
+    if not (reference := healthy.motion()).change.any():
+        limit = "No number moves in the reference, so their motion was not compared."
+        return Judgement(wrong_size(game.surplus, columns), limits=[limit])
+    search = Search(columns, Yardstick(healthy, reference, columns), game.motion())
+    judgement = Judgement(limits=_limits(search, game, healthy), search=search)
+    if game.surplus:
+        return _place_surplus(judgement, search, game.surplus)
+    judgement = replace(judgement, trials=search.best_trials())
+    proven = [trial for trial in judgement.trials if _is_proven(trial, search)]
+
+    def is_stuck_as(row: int, place: int) -> bool:
+        return is_stuck(levels.lowest[row], levels.steps, healthy.values[:, place])
+
+    def explains_constant(fault: Fault, row: int) -> bool:
+        """An order may have put an idle flag here, or the padding after a dropped number."""
+        if fault.cause != "order" or row not in fault.sources:
+            return False
+        is_padding = fault.shift < 0 and row == fault.rows[-1] and len(fault.rows) > 3
+        return is_padding or not is_stuck_as(row, fault.rows[fault.sources.index(row)])
+
+    stuck_rows = [row for row in levels.constants if is_stuck_as(row, row)]
+    # Another fault can keep a flag from ever being raised, but it cannot hold a speed still.
+    certain = [r for r in stuck_rows if not is_usual(levels.lowest[r], healthy.values[:, r])]
+    proven = [t for t in proven if all(explains_constant(t.fault, row) for row in certain)]
+    if proven:
+        return _with_cause(judgement, search, proven[0])
+    if stuck_rows:
+        finding = stuck(certain or stuck_rows, levels, columns, "In the reference it varies.")
+        return replace(judgement, finding=finding)
+    if rows := _inexplicable(search):
+        entries = [columns.numbers[row] for row in rows]
+        text = (
+            f"The game moves unlike the reference, most of all in {named(entries)}, and no known "
+            "fault explains it. Look for changed physics, or a number that is computed otherwise."
+        )
+        guesses = [describe(t.fault, columns) for t in judgement.trials[:2] if t.merit > 0]
+        return replace(judgement, finding=Finding("unknown", entries, text), alternatives=guesses)
+    return judgement
+
+
+def _check_length(what: str, recording: Recording, least: int) -> None:
+    if (steps := np.count_nonzero(recording.ages)) < least:
+        raise BridgeError(
+            f"{what}: expected at least {least} steps that follow on from another of the same "
+            f"agent and episode, got {steps}. Record for longer, and check `agent` and `reset`."
+        )
+
+
+def _limits(search: Search, game: Recording, healthy: Recording) -> list[str]:
+    limits = []
+    if len(healthy.values) < _FEW_STEPS:
+        limits.append(f"The reference is short. {_FEW_STEPS:,} steps or more show subtler faults.")
+    if not (search.yardstick.has_starts and len(game.starts)):
+        limits.append("Too few episodes begin in the traces (`reset`), so an offset may not show.")
+    elif len(rows := np.flatnonzero(search.misfit.starts > 1)) > 1:
+        entries = [search.columns.numbers[row] for row in rows]
+        limits.append(f"Episodes start elsewhere than in the reference, in {named(entries)}.")
+    return limits
+
+
+def _is_proven(trial: Trial, search: Search) -> bool:
+    """Whether undoing the fault restores the reference's motion, and does not just help a bit."""
+    fault, yardstick = trial.fault, search.yardstick
+    if trial.merit < _LEAST_MERIT:
+        return False
+    if fault.is_in_actions or fault.cause == "period":
+        return True
+    rows = list(fault.rows)
+    if search.misfit.in_motion - trial.after.in_motion < _LEAST_MERIT:
+        # Only the starts speak for it. If other numbers start elsewhere too, it is another level.
+        is_alone = len(rows) == 1 and trial.after.starts.sum() < 0.5
+        is_swap = len(fault.sources) > 0 and trial.after.starts.sum() < 0.5
+        return (is_alone or is_swap) and bool(yardstick.spreads[rows].any())
+    reads_them = yardstick.relations.reads[:, rows].any(axis=1)
+    return bool(fault.sources) or not (_broken(yardstick, trial.after) & reads_them).any()
+
+
+def _broken(yardstick: Yardstick, misfit: Misfit) -> Array:
+    """For each relation, whether it is one of kinematics that no longer holds."""
+    is_exact = yardstick.relations.is_simple & (yardstick.unexplained < _EXACT)
+    return np.asarray(is_exact & (yardstick.unexplained + misfit.relations > _BROKEN))
+
+
+def _with_cause(judgement: Judgement, search: Search, best: Trial) -> Judgement:
+    # Where undoing the best leaves much misfit, its lead over the others is less sure.
+    is_restored = best.after.in_motion < search.misfit.in_motion / 2
+    bar = best.merit * (0.7 if is_restored else 0.3)
+    rivals = [trial for trial in judgement.trials if trial is not best and trial.merit >= bar]
+    finding, *alternatives = (describe(trial.fault, search.columns) for trial in (best, *rivals))
+    if (
+        search.misfit.in_motion - best.after.in_motion < _LEAST_MERIT
+        and not best.fault.is_in_actions
+    ):
+        doubt = "Only the starts of episodes show it, so a moved starting point would look alike."
+        finding = replace(finding, explanation=f"{finding.explanation} {doubt}")
+    alternatives = alternatives[:_MOST_ALTERNATIVES]
+    return replace(judgement, finding=finding, alternatives=alternatives, proven=best)
+
+
+def _place_surplus(judgement: Judgement, search: Search, surplus: dict[str, int]) -> Judgement:
+    """Where a vector of the wrong length has its extra number, or lacks one."""
+    name, extra = next(iter(surplus.items()))
+    key = search.columns.keys[name]
+    trials = search.ranked(Fault.rotation(key[start:], extra) for start in range(len(key) - 1))
+    best = trials[0] if trials and trials[0].merit > 0 else None
+    finding = wrong_size(surplus, search.columns, best.fault.rows[0] if best else key[-1])
+    return replace(judgement, finding=finding, proven=best)
+
+
+def _inexplicable(search: Search) -> list[int]:
+    """The numbers that differ in a way that no other manner of playing accounts for, worst first.
+
+    Relations alone cannot say: many hold only for the reference's own manner of playing.
+    """
+    yardstick, misfit = search.yardstick, search.misfit
+    excess = np.where(_broken(yardstick, misfit), misfit.relations, 0)
+    excess = np.maximum(excess, yardstick.excess_in_like_situations(search.motion))
+    by_number = np.zeros(len(search.columns.numbers))
+    np.maximum.at(by_number, yardstick.relations.targets, excess)
+    worst = np.argsort(-by_number)[:8]
+    rows: list[int] = worst[by_number[worst] > max(_LEAST_MISFIT, by_number.max() / 2)].tolist()
+    return rows

@@ -1,0 +1,118 @@
+"""What a number's values show with no regard to motion: constants, bounds and statistics."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bridge.arrays import Array
+from bridge.drift.columns import Columns
+from bridge.drift.findings import Finding, named
+from bridge.drift.recording import Recording
+from bridge.normalizers import Normalizers
+
+_LEAST_STEPS = 20
+_RESTS_OUTLASTED = 4  # a constant is stuck once it has lasted this many of the reference's rests
+_USUAL_VALUE_SHARE = 0.2
+# Beside training's statistics. A stumbling agent alone stays within these.
+_FAR_FACTOR, _FAR_DEVIATIONS = 12.0, 3.5
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """Each number's extremes, and the share of steps at which it was outside its space."""
+
+    steps: int
+    lowest: Array
+    highest: Array
+    outside: Array
+
+    @classmethod
+    def of(cls, recording: Recording, columns: Columns) -> "Levels":
+        values = recording.values
+        slack = 1e-5 * (1 + np.nan_to_num(np.abs([columns.lows, columns.highs]), posinf=0))
+        low, high = columns.lows - slack[0], columns.highs + slack[1]
+        outside = ((values < low) | (values > high)).mean(axis=0)
+        return cls(len(values), values.min(axis=0), values.max(axis=0), outside)
+
+    @property
+    def constants(self) -> list[int]:
+        rows: list[int] = np.flatnonzero(self.lowest == self.highest).tolist()
+        return rows if self.steps >= _LEAST_STEPS else []
+
+
+def is_stuck(value: float, steps: int, healthy: Array) -> bool:
+    """Whether holding `value` for so many steps is far beyond any rest of the `healthy` number."""
+    firsts = np.flatnonzero(np.append(True, healthy[1:] != healthy[:-1]))
+    rests = np.diff(firsts, append=len(healthy))
+    at_value = rests[healthy[firsts] == value]
+    longest = (at_value if len(at_value) else rests).max()
+    return len(rests) > 1 and bool(steps >= _RESTS_OUTLASTED * longest)
+
+
+def is_usual(value: float, healthy: Array) -> bool:
+    """Whether the number often has just this value, as a flag or an idle sensor does."""
+    return bool((healthy == value).mean() >= _USUAL_VALUE_SHARE)
+
+
+def stuck(rows: list[int], levels: Levels, columns: Columns, evidence: str) -> Finding:
+    always = [f"{columns.numbers[row]} is always {levels.lowest[row]:g}" for row in rows]
+    text = f"{named(always)}. {evidence}"
+    if len(rows) == len(columns.numbers) > 1:
+        text = "No number ever changes. Check that the game computes each observation afresh."
+    return Finding("stuck", [columns.numbers[row] for row in rows], text)
+
+
+def judge_levels(
+    recording: Recording, levels: Levels, columns: Columns, normalizers: Normalizers
+) -> Finding | None:
+    """The gross faults that show with no reference."""
+    means, stds = _statistics(columns, normalizers)
+    values, is_known = levels.lowest, ~np.isnan(stds)
+    # A flag or an idle sensor may well rest at 0 or 1. Only statistics can tell that it is neither.
+    is_flag = np.isclose(stds**2, means * (1 - means), rtol=0.05, atol=1e-6)
+    has_moved = is_known & ~is_flag & (stds > 1e-3 * (1 + np.abs(means)))
+    is_odd = np.where(is_known, has_moved, (values != 0) & (values != 1))
+    is_frozen = len(levels.constants) == len(columns.numbers) > 1
+    if rows := [row for row in levels.constants if is_odd[row] or is_frozen]:
+        evidence = (
+            "In training it varied."
+            if has_moved[rows].all()
+            else "If that is meant, give a healthy trace with --reference."
+        )
+        return stuck(rows, levels, columns, evidence)
+    return _against_statistics(recording, levels, columns, means, np.where(has_moved, stds, np.nan))
+
+
+def _statistics(columns: Columns, normalizers: Normalizers) -> Array:
+    """Each number's mean and standard deviation in training, or NaN."""
+    statistics = np.full((2, len(columns.numbers)), np.nan)
+    for name, key in columns.keys.items():
+        if step := normalizers.get(name):
+            statistics[0, key], statistics[1, key] = step.mean, step.std
+    return statistics
+
+
+def _against_statistics(
+    recording: Recording, levels: Levels, columns: Columns, means: Array, stds: Array
+) -> Finding | None:
+    if levels.steps < _LEAST_STEPS:
+        return None
+    values, sizes = recording.values, np.hypot(means, stds)
+    factors = np.sqrt(np.mean(values**2, axis=0, dtype=float)) / sizes
+    largest = np.maximum(-levels.lowest, levels.highest) / sizes
+    widths = (levels.highest - levels.lowest) / stds
+    gaps = np.maximum(levels.lowest - means, means - levels.highest) / stds
+    is_scaled = (factors > _FAR_FACTOR) & (widths > _FAR_FACTOR) | (largest < 0.5 / _FAR_FACTOR)
+    if rows := np.flatnonzero(is_scaled & (largest > 0)).tolist():
+        entries, factor = [columns.numbers[row] for row in rows], float(f"{factors[rows[0]]:.2g}")
+        sized = [f"{columns.numbers[row]} is about {factors[row]:.2g} times" for row in rows]
+        text = f"{named(sized)} its size in training. Check its unit."
+        return Finding("scale", entries, text, {"factor": factor, "unit": None})
+    if rows := np.flatnonzero(gaps > _FAR_DEVIATIONS).tolist():
+        entries = [columns.numbers[row] for row in rows]
+        text = (
+            f"{named(entries)} never came within {gaps[rows].min():.1f} standard deviations of "
+            "training's mean. Check the origin."
+        )
+        return Finding("offset", entries, text)
+    return None

@@ -1,0 +1,158 @@
+"""How unlike the healthy game a motion is, as one figure that faults can be ranked by.
+
+The unit is a natural logarithm: 1 means that one relation's errors are e times as large, relative
+to its number's steps, as in the reference. Being relative, it cannot be lowered by shrinking a
+number. Being a logarithm, it is led by exact relations that broke, not by a few wild steps.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bridge.arrays import Array
+from bridge.drift.columns import Columns
+from bridge.drift.faults import Fault
+from bridge.drift.motion import Motion, usual_size
+from bridge.drift.recording import Recording
+from bridge.drift.relations import Relations, usual_errors
+from bridge.drift.response import Response
+
+_FAIR_STEP_RATIO = 3.0  # another way to play changes a number's steps by up to this factor
+_STRIDES = (2, 3, 4)
+_STEPS_TO_REFIT = 1500
+_LEAST_LIKE_SITUATIONS = 40
+_LEAST_MOVES = 20
+_ENOUGH_STARTS = 3
+_WORST_START = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    """A motion's distance from the reference, in parts.
+
+    Attributes:
+        relations: For each relation, how much more of its number's change is unexplained.
+        sizes: For each number, steps of an unlikely size and values outside its space.
+        starts: For each number, unlikely values at the starts of episodes.
+    """
+
+    relations: Array
+    sizes: Array
+    starts: Array
+
+    @property
+    def in_motion(self) -> float:
+        return float(self.relations.sum() + self.sizes.sum())
+
+    @property
+    def total(self) -> float:
+        return self.in_motion + float(self.starts.sum())
+
+
+class Yardstick:
+    """The reference's relations, step sizes and starts, to measure other motions by."""
+
+    def __init__(self, recording: Recording, reference: Motion, columns: Columns) -> None:
+        self._recording = recording
+        self._by_stride: dict[int, Relations] = {}
+        self.reference = reference
+        self.relations = Relations.learn(reference)
+        table = self.relations.features.of(reference)
+        changes = self.relations.changes(table)
+        self._floors = (usual_errors(changes - self.relations.predict(table), changes) / 3) ** 2
+        self.unexplained = self._unexplained(self.relations, reference, slice(None))
+        self.response = Response(reference, self.relations)
+        # A space that the healthy game itself leaves says nothing.
+        lowest, highest = reference.before.min(axis=1), reference.before.max(axis=1)
+        is_kept = (columns.lows <= lowest) & (highest <= columns.highs)
+        self._lows = np.where(is_kept, columns.lows, -np.inf)[:, None]
+        self._highs = np.where(is_kept, columns.highs, np.inf)[:, None]
+        self.spreads = reference.before.std(axis=1)
+        self.has_starts = reference.starts.shape[1] >= _ENOUGH_STARTS
+        starts = reference.starts if self.has_starts else reference.before
+        self.start_centres = np.median(starts, axis=1)
+        self._start_widths = 2 * np.maximum(starts.std(axis=1), 0.02 * self.spreads) + 1e-6
+
+    def measure(self, motion: Motion) -> Misfit:
+        everything = slice(None)
+        return Misfit(
+            self.excess(self.relations, motion),
+            self._sizes(motion, everything),
+            self._starts(motion, everything),
+        )
+
+    def measure_without(self, fault: Fault, motion: Motion, measured: Misfit) -> Misfit:
+        """As `measure(fault.undo(motion))`, but only what the fault touches is measured again."""
+        undone, rows = fault.undo(motion), np.array(fault.rows, int)
+        if fault.cause == "period":
+            excesses = [self.excess(self.relations, undone)]
+            if relations := self._over_several_steps(fault.amount):
+                excesses.append(self.excess(relations, motion))
+            # A slow agent has small steps too, so their size is no evidence of time.
+            return replace(measured, relations=min(excesses, key=np.sum))
+        read = rows + self.relations.numbers * fault.is_in_actions
+        which = np.flatnonzero(self.relations.reads[:, read].any(axis=1))
+        misfit = Misfit(measured.relations.copy(), measured.sizes.copy(), measured.starts.copy())
+        misfit.relations[which] = self.excess(self.relations, undone, which)
+        if not fault.is_in_actions:
+            misfit.sizes[rows] = self._sizes(undone, rows)
+            misfit.starts[rows] = self._starts(undone, rows)
+        return misfit
+
+    def excess(
+        self, relations: Relations, motion: Motion, which: Array | slice = slice(None)
+    ) -> Array:
+        """How much more each relation leaves unexplained than it does in the reference."""
+        excess: Array = self._unexplained(relations, motion, which) - self.unexplained[which]
+        return excess
+
+    def excess_in_like_situations(self, motion: Motion) -> Array:
+        """As `excess`, but only at steps whose pose and action the reference has too."""
+        steps, partners = self.response.like_situations(motion)
+        if len(steps) < _LEAST_LIKE_SITUATIONS:
+            return np.zeros(len(self.unexplained))
+        excess: Array = self.excess(self.relations, steps) - self.excess(self.relations, partners)
+        return excess
+
+    def _over_several_steps(self, stride: float) -> Relations | None:
+        """The relations from a step of the reference to a later one. Quick motion needs them."""
+        if stride not in _STRIDES:
+            return None
+        if stride not in self._by_stride:
+            motion = self._recording.motion(int(stride)).sample(_STEPS_TO_REFIT)
+            is_enough = len(motion) >= min(_STEPS_TO_REFIT, len(self.reference) // 2)
+            self._by_stride[int(stride)] = (
+                self.relations.refit(motion) if is_enough else self.relations
+            )
+        return self._by_stride[int(stride)]
+
+    def _unexplained(self, relations: Relations, motion: Motion, which: Array | slice) -> Array:
+        table, floors = relations.features.of(motion), self._floors[which]
+        changes = relations.changes(table, which)
+        errors = changes - relations.predict(table, which)
+        weights = motion.weights
+        logarithm = np.log((errors**2 + floors) / (changes**2 + floors)) @ weights / 2
+        # Past 0 a relation is worse than none. How much worse says little, so that is damped.
+        unexplained: Array = np.minimum(logarithm, 0) + np.log1p(np.maximum(logarithm, 0)) / 2
+        return unexplained
+
+    def _sizes(self, motion: Motion, rows: Array | slice) -> Array:
+        values, usual = motion.before[rows], self.reference.step_sizes[rows]
+        change = motion.after[rows] - values
+        moves = change != 0
+        is_known = (moves.sum(axis=1) >= _LEAST_MOVES) & (usual > 0)
+        ratios = np.where(is_known, usual_size(change, moves), 1) / np.where(is_known, usual, 1)
+        unfair = np.maximum(np.abs(np.log(ratios)) - np.log(_FAIR_STEP_RATIO), 0)
+        outside = ((values < self._lows[rows]) | (values > self._highs[rows])).mean(axis=1)
+        # An agent can always do less than in training, and seldom far more.
+        sizes: Array = np.where(ratios > 1, unfair, unfair / 2) + 2 * outside
+        return sizes
+
+    def _starts(self, motion: Motion, rows: Array | slice) -> Array:
+        starts = motion.starts[rows]
+        if not (self.has_starts and starts.size):
+            return np.zeros(len(starts))
+        distances = (starts - self.start_centres[rows, None]) / self._start_widths[rows, None]
+        misfits = np.minimum(np.log(np.maximum(np.abs(distances), 1)), _WORST_START)
+        weighted: Array = misfits.mean(axis=1) * min(1, starts.shape[1] / _ENOUGH_STARTS)
+        return weighted

@@ -1,0 +1,112 @@
+"""A trace, checked against the policy and laid out for comparison."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bridge.arrays import Array
+from bridge.drift.columns import Columns
+from bridge.drift.motion import Motion, draw
+from bridge.parity.episodes import Runs
+from bridge.parity.fitting import check_names, flat, shaped
+from bridge.spec import Observation, Spec
+from bridge.traces import Trace
+
+_MOST_STEPS = 4000  # more than this sharpen nothing
+_MOST_STARTS = 200
+_LARGEST = 1e15  # the square of any difference still fits a float32
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """What one game showed its policy.
+
+    Attributes:
+        values: `[steps, numbers]`, agent by agent and in time.
+        actions: `[action rows, steps]`, in the same order.
+        ages: How many steps of its episode came before each.
+        starts: The steps that are known to begin an episode.
+        images: By name, as they were recorded.
+        surplus: By name, 1 for an observation with one number too many and -1 for one too few.
+            `values` has it cut or padded at the end.
+    """
+
+    values: Array
+    actions: Array
+    ages: Array
+    starts: Array
+    images: dict[str, Array]
+    surplus: dict[str, int]
+
+    @classmethod
+    def of(cls, trace: Trace, spec: Spec, columns: Columns, *, exact: bool) -> "Recording":
+        """Refuse a trace of another policy. Unless `exact`, a vector may be off by one number."""
+        trace = check_names(trace, spec)
+        applied = getattr(trace, "applied", {})
+        actions = {
+            name: flat(shaped(f"action/{name}", applied.get(name, trace.actions[name]), shape))
+            for name, shape in (
+                (name, space.array_shape) for name, space in columns.actions.items()
+            )
+        }
+        runs = Runs.of_episodes(trace)
+        values = np.zeros((len(trace), len(columns.numbers)), np.float32)
+        images, surplus = {}, {}
+        for observation in spec.observations:
+            name, size = observation.name, observation.space.size
+            rows = flat(trace.observations[name])
+            if name in columns.images and rows.shape[1] == size:
+                images[name] = trace.observations[name]  # its layout is for the diagnosis to judge
+                continue
+            if not exact and name in columns.keys and abs(rows.shape[1] - size) == 1 < size:
+                surplus[name] = rows.shape[1] - size
+            elif not _is_partial(observation, rows):
+                shaped(f"obs/{name}", trace.observations[name], observation.space.array_shape)
+            start, width = columns.keys[name].start, min(size, rows.shape[1])
+            values[:, start : start + width] = rows[runs.order, :width]
+        values.clip(-_LARGEST, _LARGEST, out=values)
+        acted = columns.action_rows({name: rows[runs.order] for name, rows in actions.items()})
+        return cls(
+            values, acted, runs.time[runs.order], _episode_starts(trace, runs), images, surplus
+        )
+
+    def motion(self, stride: int = 1) -> Motion:
+        """From each step to the one `stride` later, with the mean of the actions in between."""
+        steps = np.flatnonzero(self.ages[stride:] >= stride)
+        # Without resets, an age only counts from where the recording began.
+        ages = self.ages[steps] if len(self.starts) else np.zeros(len(steps), int)
+        drawn = draw(ages, _MOST_STEPS)
+        steps, starts = steps[drawn], self.starts[draw(0 * self.starts, _MOST_STARTS)]
+        motion = Motion(
+            self.values[steps].T.copy(),
+            self.values[steps + stride].T.copy(),
+            np.mean([self.actions[:, steps + later] for later in range(stride)], axis=0),
+            ages[drawn],
+            self.values[starts].T.copy(),
+        )
+        return motion.take(_lively_steps(motion)) if motion.change.size else motion
+
+
+def _lively_steps(motion: Motion) -> Array:
+    """An agent that has come to rest shows nothing, and may do so for most of a trace."""
+    squares = motion.change**2
+    activity = np.sqrt((squares / (squares.mean(axis=1, keepdims=True) + 1e-30)).mean(axis=0))
+    livelier, liveliest = np.quantile(activity, [0.85, 0.98])
+    return np.flatnonzero(activity >= min(liveliest / 10, livelier))
+
+
+def _is_partial(observation: Observation, rows: Array) -> bool:
+    """Whether it is a list of entities with fewer rows than it may have."""
+    space, width = observation.space, rows.shape[1]
+    return observation.variable_length and width < space.size and not width % space.array_shape[1]
+
+
+def _episode_starts(trace: Trace, runs: Runs) -> Array:
+    """Places in `runs.order`. Only `reset` tells them, since a recording may begin anywhere."""
+    if trace.reset is None:
+        return np.zeros(0, int)
+    is_start = trace.reset[runs.order].astype(bool)
+    if getattr(trace, "applied", None):
+        # `trace_callback` keeps the end of training, and marks its oldest step as a reset.
+        is_start &= ~Runs.of_agents(trace).begins
+    return np.flatnonzero(is_start)

@@ -1,0 +1,142 @@
+"""Undoing each suspected fault, to find the one without which the game moves as it should."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bridge.drift.columns import Columns
+from bridge.drift.faults import Fault
+from bridge.drift.misfit import Misfit, Yardstick
+from bridge.drift.motion import Motion
+from bridge.drift.suspects import Suspects
+
+_SAMPLED_STEPS = 400
+_FINALISTS_PER_CAUSE = 3
+_MOST_ROUNDS = 12
+_LEAST_FACTOR = 1.1
+# A wrong observation also makes the actions look wrong. Undoing it earns this share of that.
+_SHARE_OF_RESPONSE = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A fault, undone.
+
+    Attributes:
+        after: The misfit that is left.
+        merit: How much misfit went, less what a fault of this kind could remove by chance.
+    """
+
+    fault: Fault
+    after: Misfit
+    merit: float
+
+
+class Search:
+    """Trials of faults on one motion."""
+
+    def __init__(self, columns: Columns, yardstick: Yardstick, motion: Motion) -> None:
+        self.columns, self.yardstick, self.motion = columns, yardstick, motion
+        self.misfit = yardstick.measure(motion)
+
+    def best_trials(self) -> list[Trial]:
+        """The most promising faults of each cause, found on a sample and measured on the whole."""
+        quick = Search(self.columns, self.yardstick, self._sample)
+        suspects = Suspects(self.columns, self.yardstick, quick.motion, quick.misfit)
+        of_actions = self.ranked(suspects.of_actions())[: 2 * _FINALISTS_PER_CAUSE]
+        of_actions += [self._grown(trial, suspects) for trial in of_actions[:1]]
+        unexplained = max([0, *(self._response_gain(trial.fault) for trial in of_actions)])
+        trials = []
+        for trial in self.ranked(quick._finalists(suspects)):
+            is_period = trial.fault.cause == "period"
+            gain = self._response_gain(trial.fault) if unexplained and not is_period else np.inf
+            credit = _SHARE_OF_RESPONSE * float(np.clip(gain, 0, unexplained))
+            trials.append(replace(trial, merit=trial.merit + credit))
+        best: dict[object, Trial] = {}
+        for trial in _best_first([*of_actions, *trials]):
+            best.setdefault((trial.fault.cause, trial.fault.rows), trial)
+        return list(best.values())
+
+    def _finalists(self, suspects: Suspects) -> Iterator[Fault]:
+        by_cause: dict[str, dict[tuple[int, ...], Trial]] = {}
+        for trial in self.ranked(suspects.of_observations()):
+            kept = by_cause.setdefault(trial.fault.cause, {})
+            if len(kept) < _FINALISTS_PER_CAUSE:
+                kept.setdefault(trial.fault.rows, trial)
+        for kept in by_cause.values():
+            tuned = _best_first(map(self._tuned, kept.values()))
+            yield from (trial.fault for trial in (*tuned, self._grown(tuned[0], suspects)))
+
+    def ranked(self, faults: Iterable[Fault]) -> list[Trial]:
+        return _best_first(map(self._trial, filter(_is_a_change, dict.fromkeys(faults))))
+
+    def _trial(self, fault: Fault) -> Trial:
+        after = self.yardstick.measure_without(fault, self.motion, self.misfit)
+        gain = self.misfit.total - after.total
+        if fault.is_in_actions:
+            gain += self._response_gain(fault)
+        # The further an agent has strayed, the more any change can gain by chance.
+        chance = 0.5 + 0.04 * max(self.misfit.in_motion, 0)
+        return Trial(fault, after, gain - chance * _freedom(fault))
+
+    @cached_property
+    def _sample(self) -> Motion:
+        return self.motion.sample(_SAMPLED_STEPS)
+
+    @cached_property
+    def _response_misfit(self) -> float:
+        return self.yardstick.response.misfit(self._sample)
+
+    def _response_gain(self, fault: Fault) -> float:
+        return self._response_misfit - self.yardstick.response.misfit(fault.undo(self._sample))
+
+    def _tuned(self, trial: Trial) -> Trial:
+        """With the best amount nearby."""
+        if trial.fault.cause in ("scale", "offset", "period"):
+            for step in 0.5 ** np.arange(1, 10):
+                amounts = trial.fault.amount * np.exp([step, -step])
+                nearby = (replace(trial.fault, amount=amount) for amount in amounts.tolist())
+                trial = _best_first([trial, *self.ranked(nearby)])[0]
+        return trial
+
+    def _grown(self, trial: Trial, suspects: Suspects) -> Trial:
+        """With more numbers or fewer, for as long as that helps."""
+        for _ in range(_MOST_ROUNDS if trial.merit > 0 else 0):
+            variants = self.ranked(suspects.like(trial.fault))
+            if not variants:
+                break
+            # A stumbling agent leaves some misfit, of which one more number can always take a bit.
+            is_larger = len(variants[0].fault.rows) > len(trial.fault.rows)
+            needed = 0.1 * max(trial.after.total, trial.merit, 5) if is_larger else 0.01
+            if variants[0].merit < trial.merit + needed:
+                break
+            trial = self._tuned(variants[0])
+        return trial
+
+
+def _freedom(fault: Fault) -> float:
+    """How easily such a fault fits by chance.
+
+    A group of numbers does so most easily: negating a joint's angle and its speed together looks
+    much like negating its action, which is the simpler fault.
+    """
+    further = len(fault.rows) - (2 if fault.sources else 1)
+    if fault.is_in_actions:
+        return 2.0 * min(further, 2)
+    if fault.cause == "period":
+        return 1.0
+    if fault.cause == "order":
+        return 1.0 + min(further, 1)
+    return 1.0 + 3 * min(further, 1) + 0.1 * min(further, 10)
+
+
+def _best_first(trials: Iterable[Trial]) -> list[Trial]:
+    return sorted(trials, key=lambda trial: -trial.merit)
+
+
+def _is_a_change(fault: Fault) -> bool:
+    if fault.cause in ("scale", "period") and 1 / _LEAST_FACTOR < abs(fault.amount) < _LEAST_FACTOR:
+        return False
+    return fault.cause == "period" or bool(fault.rows and fault.amount)
