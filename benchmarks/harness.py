@@ -153,9 +153,9 @@ def large_model() -> tuple[Path, dict[str, Any]]:
     return dense_export((512, 1024, 1024, 1024, 32)), space
 
 
-def dense_export(sizes: tuple[int, ...]) -> Path:
+def dense_export(sizes: tuple[int, ...], seed: int = 0) -> Path:
     """A tanh network with random weights, in the form that Godot RL Agents exports from SB3."""
-    helper, random = onnx.helper, np.random.default_rng(0)
+    helper, random = onnx.helper, np.random.default_rng(seed)
     nodes = [
         helper.make_node("Flatten", ["obs"], ["flat"]),
         helper.make_node("Concat", ["flat"], ["x0"], axis=1),

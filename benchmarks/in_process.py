@@ -1,4 +1,4 @@
-"""`act` and `step` against a bare `session.run`, hand-written glue and SB3's `predict`."""
+"""`act` and `step` against a bare and a bound onnxruntime run, hand-written glue and SB3."""
 
 import functools
 import sys
@@ -21,9 +21,11 @@ from benchmarks.harness import (
 )
 from bridge.arrays import Array
 from bridge.local_policy import LocalPolicy
+from bridge.models.sessions import Session, direct_bound_run
 from bridge.spec.examples import example_observation
 
 _RANDOM = np.random.default_rng(0)
+_KEPT_ALIVE: list[object] = []  # a binding holds bare pointers
 
 
 def observations(policy: bridge.Policy, agents: int) -> dict[str, Array]:
@@ -34,16 +36,32 @@ def one_agent(policy: bridge.Policy) -> dict[str, Array]:
     return {name: rows[0] for name, rows in observations(policy, 1).items()}
 
 
-def bare_run(policy: LocalPolicy, agents: int) -> Callable[[], object]:
-    """The file's own graph on ready feeds, asked only for the outputs that a caller needs."""
-    session = bare_session(policy.model.path)
+def _bare_call(policy: LocalPolicy, agents: int) -> tuple[Session, list[str], dict[str, Array]]:
+    """The file's own graph, only the outputs that a caller needs, and ready feeds."""
     feeds = {
         name: _RANDOM.normal(size=binding.shape(agents)).astype(binding.port.dtype)
         for name, binding in policy.runner.network.original.bindings.items()
     }
     wanted = [output.name for output in policy.spec.outputs]
     wanted += [port.output for port in policy.spec.state_inputs if port.output]
+    return bare_session(policy.model.path), wanted, feeds
+
+
+def bare_run(policy: LocalPolicy, agents: int) -> Callable[[], object]:
+    session, wanted, feeds = _bare_call(policy, agents)
     return functools.partial(session.run, wanted, feeds)
+
+
+def bound_run(policy: LocalPolicy) -> Callable[[], object]:
+    """The least that onnxruntime can take: buffers bound as ours are, and nothing copied."""
+    session, wanted, feeds = _bare_call(policy, 1)
+    binding, results = session.io_binding(), session.run(wanted, feeds)
+    for name, array in feeds.items():
+        binding.bind_input(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
+    for name, array in zip(wanted, results, strict=True):
+        binding.bind_output(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
+    _KEPT_ALIVE.append((binding, feeds, results))
+    return direct_bound_run(session, binding)
 
 
 def hand_written(model: Path) -> Callable[[Array], dict[str, Array]]:
@@ -77,7 +95,9 @@ def reference_targets() -> list[bool]:
     times = compare(
         {
             "act": functools.partial(policy.act, obs),
+            "lists": functools.partial(policy.act, {"obs": obs["obs"].tolist()}),
             "bare": bare_run(policy, 1),
+            "bound": bound_run(policy),
             "by hand": functools.partial(by_hand, obs["obs"]),
             "predict": trainer_predict(obs),
             "step": functools.partial(policy.step, crowd),
@@ -87,6 +107,8 @@ def reference_targets() -> list[bool]:
     act = times["act"]
     return [
         report("act / bare run", act, times["bare"], must=1.25, aim=1.0),
+        report("act / bound run", act, times["bound"]),
+        report("act, given a list / bare run", times["lists"], times["bare"], must=1.3),
         report("step, 1,024 / bare run", times["step"], times["bare crowd"], must=1.15, aim=1.0),
         report("act / hand-written", act, times["by hand"], must=1, aim=2, speedup=True),
         report("act / SB3 predict", act, times["predict"], must=10, aim=20, speedup=True),

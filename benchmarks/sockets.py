@@ -15,6 +15,10 @@ import bridge
 from benchmarks.harness import Timing, bare_session, compare, reference_model, report
 from benchmarks.servers import serve_command, serve_function
 from bridge.arrays import Array
+from bridge.client import RemotePolicy
+from bridge.wire.addresses import parse_address
+from bridge.wire.caller import Caller
+from bridge.wire.libzmq import LibzmqConnection
 
 IDLE_SECONDS = 15
 
@@ -71,6 +75,17 @@ def call_time(model: Path, policy: bridge.Policy, agents: int) -> bool:
     return is_met
 
 
+def own_zmtp(address: str, policy: bridge.Policy) -> bool:
+    """Our own ZMTP earns its place only while it beats the same client on pyzmq by 15%."""
+    obs = np.zeros(policy.spec.observations[0].space.array_shape, np.float32)
+    caller = Caller(address, 5)
+    caller._connect = lambda _: LibzmqConnection(parse_address(address), None)
+    with RemotePolicy(caller, None) as on_pyzmq:
+        times = compare({"ours": lambda: policy.act(obs), "pyzmq": lambda: on_pyzmq.act(obs)}, 2)
+    title = "socket call, 1 agent / the same client on pyzmq"
+    return report(title, times["ours"], times["pyzmq"], must=1.15, speedup=True)
+
+
 def first_answer(arguments: list[object]) -> float:
     start = time.perf_counter()
     with serve_command(*arguments) as server, bridge.connect(server.address) as policy:
@@ -98,6 +113,7 @@ def main() -> bool:
     arguments: list[object] = [model, "--action-space", json.dumps(action_space)]
     with serve_command(*arguments) as server, bridge.connect(server.address) as policy:
         results = [call_time(model, policy, agents) for agents in (1, 1024)]
+        results.append(own_zmtp(server.address, policy))
     seconds = np.median([first_answer(arguments) for _ in range(5)])
     print(f"from `serve` to the first answer: {seconds * 1000:.0f} ms")
     return all([*results, idle(arguments)])
