@@ -23,7 +23,7 @@ _STEP = ctypes.CFUNCTYPE(
     ctypes.POINTER(ctypes.c_uint8),  # the report: a status, then JSON and a zero after a refusal
 )
 # The block of a batch of one, and a ticket, which is returned for success. Each argument of a
-# callback has a price, and so the commonest step has a callback of its own.
+# callback costs time, so the commonest step has a callback of its own.
 _ACT = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int32)
 _SUCCEEDED = 1
 _REFUSED = b"\2"
@@ -47,7 +47,7 @@ class Host:
         self._callbacks: list[Any] = []
         self.step = self._keep(_STEP(_stepper(policy)))
         self.act = 0
-        if isinstance(policy, LocalPolicy) and policy.engine.has_lanes:
+        if isinstance(policy, LocalPolicy) and policy.runner.binds:
             self.act = self._keep(_ACT(_actor(policy)))
 
     def close(self) -> None:
@@ -68,14 +68,7 @@ def _actor(policy: LocalPolicy) -> Any:
     def act(block: int, ticket: int) -> int:
         """Answers only when all is well; C# then asks `step`, which words the refusal."""
         observations, actions = rows(block)
-        engine = policy.engine
-        try:
-            lane = engine.lanes.pop()
-        except IndexError:
-            lane = engine.new_lane()
-        answered = lane.act_into(observations, actions)
-        engine.lanes.append(lane)
-        return ticket if answered else 0
+        return ticket if policy.runner.act_into(observations, actions) else 0
 
     return act
 
