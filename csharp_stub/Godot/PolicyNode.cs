@@ -61,6 +61,9 @@ namespace PolicyBridge
         public PolicyRunner Runner { get; } = new PolicyRunner();
 
         /// <summary>Uses a compiled policy in place of the server.</summary>
+        public void UseCompiled(string description, CompiledCrowdStep step) => Runner.Policy = new CompiledPolicy(description, step);
+
+        /// <summary>The same for a class's <c>Step</c>, which serves one agent at a time and cannot sample.</summary>
         public void UseCompiled(string description, CompiledStep step) => Runner.Policy = new CompiledPolicy(description, step);
 
         /// <inheritdoc/>
@@ -72,7 +75,7 @@ namespace PolicyBridge
                 _hasStarted = true;
                 ConnectUnlessGivenAPolicy();
             }
-            Runner.Tick();
+            Runner.Tick(delta);
         }
 
         /// <inheritdoc/>

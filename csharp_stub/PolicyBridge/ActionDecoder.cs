@@ -12,7 +12,7 @@ namespace PolicyBridge
     /// </summary>
     public sealed class ActionDecoder
     {
-        private const int FormatVersion = 1;
+        private const int NewestFormat = 2;
 
         private readonly string[] _outputs;
         private readonly int[] _widths;
@@ -22,10 +22,8 @@ namespace PolicyBridge
         public ActionDecoder(string sidecar)
         {
             Json document = Json.Parse(sidecar, "the sidecar", Codes.BadInput);
-            if (document["format_version"].AsNumber() != FormatVersion)
-            {
-                throw document["format_version"].Expected($"{FormatVersion}, the version that this release reads");
-            }
+            document["format_version"].AsInt(1, NewestFormat);
+            KnownFields.Check(document);
             _outputs = document["outputs"].Select(output => output["name"].AsString());
             _widths = document["outputs"].Select(output => Space.Count(output["width"]));
             string[] edits = document["edits"].SelectOrNone(edit => edit["name"].IsNull ? "" : edit["name"].AsString());
@@ -61,13 +59,19 @@ namespace PolicyBridge
                     $"action {Text.Brief(action.Name)} is read from {Text.Brief(name)}, which lies inside the graph and is not "
                     + "among the file's outputs. Run the file that `policy-bridge bake` writes");
             }
+            if (entry["steps"].SelectOrNone(step => step).Length > 0 || entry["rules"].SelectOrNone(rule => rule.AsKeyword()).Contains("one_hot"))
+            {
+                throw entry.Refuse(
+                    $"action {Text.Brief(action.Name)} has steps or the rule one_hot, which this decoder does not apply. "
+                    + "Run the file that `policy-bridge bake` writes");
+            }
             int output = Array.IndexOf(_outputs, name);
             return output >= 0
                 ? new ActionRule(entry, action, output, _widths[output])
                 : throw entry["output"].Expected($"one of {Text.Listing(_outputs)}");
         }
 
-        private void Decode(Batch batch, ReadOnlySpan<float> lone, IReadOnlyDictionary<string, float[]>? named)
+        private void Decode(Batch batch, ReadOnlySpan<float> onlyOutput, IReadOnlyDictionary<string, float[]>? named)
         {
             if (batch.Seed != null)
             {
@@ -80,7 +84,7 @@ namespace PolicyBridge
             {
                 foreach (ActionRule rule in _rules)
                 {
-                    Apply(rule, named == null ? lone : Find(named, _outputs[rule.Output]), batch, store: pass == 1);
+                    Apply(rule, named == null ? onlyOutput : Find(named, _outputs[rule.Output]), batch, store: pass == 1);
                 }
             }
         }

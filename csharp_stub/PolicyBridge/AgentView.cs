@@ -52,7 +52,7 @@ namespace PolicyBridge
         {
             for (int i = 0; i < Description.Actions.Count; i++)
             {
-                if (Description.Actions[i].Mask is Tensor mask)
+                if (Description.Actions[i].Mask is BatchArray mask)
                 {
                     Row(mask).Fill(1);
                 }
@@ -92,7 +92,7 @@ namespace PolicyBridge
             _batch.StateRevision ??= Description.Revision;
         }
 
-        internal Span<byte> Row(Tensor tensor) => _batch.Row(tensor, Index);
+        internal Span<byte> Row(BatchArray tensor) => _batch.Row(tensor, Index);
 
         private Span<byte> ActionRow(string action, bool isFloat)
         {

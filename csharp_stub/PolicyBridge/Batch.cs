@@ -24,6 +24,9 @@ namespace PolicyBridge
             Resize(agents);
         }
 
+        /// <summary>Masks or pixels are unlike training's. With no listener, the message goes to standard error.</summary>
+        public event Action<string>? Warned;
+
         /// <summary>The policy that it is for. It follows a server that swaps in a new checkpoint.</summary>
         public PolicyDescription Description { get; private set; }
 
@@ -96,9 +99,9 @@ namespace PolicyBridge
             ? seed
             : throw new PolicyException(Codes.BadSeed, $"seed: expected an integer from 0 to 2^53 - 1, got {seed}.");
 
-        internal Span<byte> Row(Tensor tensor, int agent) => Storage.Rows(tensor, agent, 1);
+        internal Span<byte> Row(BatchArray tensor, int agent) => Storage.Rows(tensor, agent, 1);
 
-        internal Span<byte> Rows(Tensor tensor) => Storage.Rows(tensor, 0, Count);
+        internal Span<byte> Rows(BatchArray tensor) => Storage.Rows(tensor, 0, Count);
 
         /// <summary>Which of an agent's observations have been set.</summary>
         internal Span<bool> Observed(int agent) =>
@@ -164,7 +167,17 @@ namespace PolicyBridge
                         + "Give it with Observe.");
                 }
             }
+            for (int i = 0; i < Description.Actions.Count && Count > 0 && !HasMasks; i++)
+            {
+                if (Description.Actions[i].RequiresMask)
+                {
+                    throw new PolicyException(
+                        Codes.BadMask, $"mask {Text.Brief(Description.Actions[i].Name)}: the sidecar requires it, and none came. Give it with Mask.");
+                }
+            }
         }
+
+        internal void Warn(string message) => (Warned ?? (text => Console.Error.WriteLine($"policy-bridge: warning: {text}")))(message);
 
         /// <summary>What each policy does after a step that succeeded.</summary>
         internal void EndStep(string revision)
@@ -186,7 +199,7 @@ namespace PolicyBridge
         private void Reallocate(PolicyDescription description, int capacity)
         {
             var storage = new Storage(description, capacity);
-            foreach (Tensor tensor in Description.Tensors)
+            foreach (BatchArray tensor in Description.Tensors)
             {
                 if (tensor.RowBytes == description.Tensors[tensor.Index].RowBytes)
                 {

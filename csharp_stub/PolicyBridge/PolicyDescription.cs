@@ -9,17 +9,18 @@ namespace PolicyBridge
     /// <summary>What a policy takes and gives. It never changes.</summary>
     public sealed class PolicyDescription
     {
-        private readonly List<Tensor> _tensors = new List<Tensor>();
+        private readonly List<BatchArray> _tensors = new List<BatchArray>();
         private readonly Dictionary<string, PolicyField> _observations = new Dictionary<string, PolicyField>();
         private readonly Dictionary<string, PolicyField> _actions = new Dictionary<string, PolicyField>();
 
         /// <summary>From the <c>policy</c> object of a describe reply.</summary>
-        internal PolicyDescription(Json policy)
+        internal PolicyDescription(Json policy, bool canSample = true)
         {
             Name = policy["name"].AsString();
             Revision = policy["revision"].AsString();
-            CanSample = policy["can_sample"].AsBool();
+            CanSample = policy["can_sample"].AsBool() && canSample;
             DecisionPeriod = policy["decision_period"].IsNull ? (int?)null : Space.Count(policy["decision_period"]);
+            DecisionSeconds = policy["decision_seconds"].IsNull ? (double?)null : policy["decision_seconds"].AsNumber();
             Observations = Array.AsReadOnly(policy["observations"].Select(AddObservation));
             Actions = AddActions(policy["actions"], action => action["mask_size"].AsInt(0, Limits.FieldSize) > 0);
             State = Add("state", Dtype.Float32, new[] { policy["state_size"].AsInt(0, Limits.FieldSize) });
@@ -52,13 +53,16 @@ namespace PolicyBridge
         /// <summary>Physics ticks from one decision to the next in training, if known.</summary>
         public int? DecisionPeriod { get; }
 
+        /// <summary>Game time from one decision to the next in training, if known.</summary>
+        public double? DecisionSeconds { get; }
+
         /// <summary>Whether the model has what a seed needs.</summary>
         public bool CanSample { get; }
 
-        internal Tensor State { get; }
+        internal BatchArray State { get; }
 
         /// <summary>Each observation, then each action followed by its mask, then the state.</summary>
-        internal IReadOnlyList<Tensor> Tensors => _tensors;
+        internal IReadOnlyList<BatchArray> Tensors => _tensors;
 
         internal PolicyField Observation(string name) => Find(_observations, name, "observation", Codes.BadObservation);
 
@@ -83,13 +87,14 @@ namespace PolicyBridge
         {
             string name = entry["name"].AsString();
             var space = new Space(entry["space"]);
-            bool variableLength = !entry["variable_length"].IsNull && entry["variable_length"].AsBool();
+            bool variableLength = entry["variable_length"].IsTrue;
             if (variableLength && space.Shape.Length != 2)
             {
                 throw entry.Refuse($"variable_length needs two axes, got {Text.Shape(space.Shape)}");
             }
-            Tensor values = Add($"obs/{name}", Dtype.Parse(entry["dtype"]), space.Shape);
-            return Register(_observations, new PolicyField(name, space, values, null, variableLength), entry);
+            BatchArray values = Add($"obs/{name}", Dtype.Parse(entry["dtype"]), space.Shape);
+            bool hasUnitPixels = entry["unit_pixels"].IsTrue && values.Dtype == Dtype.Float32;
+            return Register(_observations, new PolicyField(name, space, values, null, variableLength) { HasUnitPixels = hasUnitPixels }, entry);
         }
 
         private IReadOnlyList<PolicyField> AddActions(Json actions, Func<Json, bool> takesMask)
@@ -98,16 +103,18 @@ namespace PolicyBridge
             {
                 string name = entry["name"].AsString();
                 var space = new Space(entry["space"]);
-                Tensor values = Add($"action/{name}", space.IsFloat ? Dtype.Float32 : Dtype.Int64, space.Shape);
-                Tensor? mask = space.Choices > 0 && takesMask(entry) ? Add($"mask/{name}", Dtype.Bool, new[] { space.Choices }) : null;
-                return Register(_actions, new PolicyField(name, space, values, mask), entry);
+                BatchArray values = Add($"action/{name}", space.IsFloat ? Dtype.Float32 : Dtype.Int64, space.Shape);
+                BatchArray? mask = space.Choices > 0 && takesMask(entry) ? Add($"mask/{name}", Dtype.Bool, new[] { space.Choices }) : null;
+                string need = mask == null || entry["masks"].IsNull ? "" : entry["masks"].AsKeyword();
+                var field = new PolicyField(name, space, values, mask) { ExpectsMask = need == "expected", RequiresMask = need == "required" };
+                return Register(_actions, field, entry);
             });
             return fields.Length > 0 ? Array.AsReadOnly(fields) : throw actions.Refuse("expected at least one, got none");
         }
 
-        private Tensor Add(string name, Dtype dtype, int[] shape)
+        private BatchArray Add(string name, Dtype dtype, int[] shape)
         {
-            var tensor = new Tensor(_tensors.Count, name, dtype, shape);
+            var tensor = new BatchArray(_tensors.Count, name, dtype, shape);
             _tensors.Add(tensor);
             return tensor;
         }

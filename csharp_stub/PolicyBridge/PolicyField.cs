@@ -9,7 +9,7 @@ namespace PolicyBridge
     /// <summary>A named observation or action.</summary>
     public sealed class PolicyField
     {
-        internal PolicyField(string name, Space space, Tensor values, Tensor? mask = null, bool variableLength = false)
+        internal PolicyField(string name, Space space, BatchArray values, BatchArray? mask = null, bool variableLength = false)
         {
             (Name, Space, Values, Mask, VariableLength) = (name, space, values, mask, variableLength);
             Shape = Array.AsReadOnly(values.Shape);
@@ -32,11 +32,20 @@ namespace PolicyBridge
 
         internal Space Space { get; }
 
-        internal Tensor Values { get; }
+        internal BatchArray Values { get; }
 
-        internal Tensor? Mask { get; }
+        internal BatchArray? Mask { get; }
 
         internal bool VariableLength { get; }
+
+        /// <summary>Whether it is an image of floats that training saw from 0 to 1.</summary>
+        internal bool HasUnitPixels { get; set; }
+
+        internal bool ExpectsMask { get; set; }
+
+        internal bool RequiresMask { get; set; }
+
+        internal bool HasWarned { get; set; }
 
         /// <summary>The name, the type and the shape.</summary>
         public override string ToString() => $"{Name}: {Values.Dtype.Name}{Text.Shape(Shape)}";

@@ -13,6 +13,8 @@ namespace PolicyBridge
     /// </summary>
     public sealed class PolicyRunner : IDisposable
     {
+        private const double IntervalTolerance = 0.1;
+
         private readonly Dictionary<IAgent, Member> _members = new Dictionary<IAgent, Member>(new ByIdentity());
         private readonly List<Member> _rows = new List<Member>();
         private IPolicy? _policy;
@@ -20,6 +22,7 @@ namespace PolicyBridge
         private long? _seed;
         private int _ticksToDecision;
         private (int Asked, int Trained) _warnedAbout;
+        private double? _warnedAboutSeconds;
 
         /// <summary>A tick failed. A run of failures with one code is reported once.</summary>
         public event Action<PolicyException>? Failed;
@@ -88,7 +91,10 @@ namespace PolicyBridge
         }
 
         /// <summary>Runs one physics tick. A <see cref="PolicyException"/> goes to <see cref="Failed"/>, never to the caller.</summary>
-        public void Tick()
+        public void Tick() => Tick(0);
+
+        /// <summary>The same for a tick of <paramref name="seconds"/> of game time, with a warning if decisions come at another rate than in training.</summary>
+        public void Tick(double seconds)
         {
             DropRemoved();
             if (_policy == null || _rows.Count == 0)
@@ -97,7 +103,7 @@ namespace PolicyBridge
             }
             IPolicy policy = _policy;
             bool decides = _ticksToDecision-- <= 0;
-            PolicyException? failure = Prepare(policy, decides);
+            PolicyException? failure = Prepare(policy, decides, seconds);
             if (_batch is Batch batch && batch.Count == _rows.Count)
             {
                 failure = Run(policy, batch, decides, failure);
@@ -129,7 +135,7 @@ namespace PolicyBridge
         }
 
         /// <summary>Brings the batch into line with the policy and the crowd.</summary>
-        private PolicyException? Prepare(IPolicy policy, bool decides)
+        private PolicyException? Prepare(IPolicy policy, bool decides, double seconds)
         {
             try
             {
@@ -141,8 +147,10 @@ namespace PolicyBridge
                     if (_batch == null || !_batch.TryFollow(description))
                     {
                         _batch = new Batch(description, _rows.Count);
+                        _batch.Warned += Warn;
                     }
                     _ticksToDecision = Period(description) - 1;
+                    CheckInterval(description, Period(description) * seconds);
                 }
                 return null;
             }
@@ -158,12 +166,26 @@ namespace PolicyBridge
                 && trained != DecisionPeriod && _warnedAbout != (DecisionPeriod, trained))
             {
                 _warnedAbout = (DecisionPeriod, trained);
-                Warned?.Invoke(
+                Warn(
                     $"{Text.Brief(description.Name)} was trained with a decision period of {trained}, but the game's is {DecisionPeriod}. "
                     + "Set it to 0 to use the policy's own.");
             }
             return DecisionPeriod > 0 ? DecisionPeriod : description.DecisionPeriod ?? 1;
         }
+
+        private void CheckInterval(PolicyDescription description, double seconds)
+        {
+            if (seconds > 0 && description.DecisionSeconds is double trained
+                && Math.Abs(seconds - trained) > IntervalTolerance * trained && _warnedAboutSeconds != trained)
+            {
+                _warnedAboutSeconds = trained;
+                Warn(
+                    $"{Text.Brief(description.Name)} was trained to decide every {Text.Number(Math.Round(trained * 1000, 1))} ms of game time, "
+                    + $"but decides every {Text.Number(Math.Round(seconds * 1000, 1))} ms. Change the tick rate or the decision period.");
+            }
+        }
+
+        private void Warn(string message) => Warned?.Invoke(message);
 
         private PolicyException? Run(IPolicy policy, Batch batch, bool decides, PolicyException? failure)
         {

@@ -67,6 +67,7 @@ namespace PolicyBridge
                 do
                 {
                     batch.BeginStep(Connect(deadline));
+                    InputWarnings.Check(batch);
                 }
                 while (batch.Count > 0 && !TryStep(batch, deadline));
             }
@@ -108,7 +109,7 @@ namespace PolicyBridge
                 }
                 _requests.Describe(_connection, ++_lastId);
 
-                // A late description is as good as a prompt one, and under a short deadline none may be prompt.
+                // Accept the reply to an earlier describe too: under a short deadline, every reply may come late.
                 _firstOpenDescribe = _firstOpenDescribe > 0 ? _firstOpenDescribe : _lastId;
                 if (TryAwait(_firstOpenDescribe, deadline, out ReadOnlySpan<byte> reply))
                 {

@@ -19,10 +19,12 @@ add_library(policy_bridge STATIC
   src/fallback.cpp
   src/json.cpp
   src/json_nlohmann.cpp
+  src/known_fields.cpp
   src/policy.cpp
   src/remote.cpp
   src/socket.cpp
   src/spaces.cpp
+  src/warnings.cpp
   src/wire.cpp
   src/zmtp.cpp)
 add_library(policy_bridge::policy_bridge ALIAS policy_bridge)

@@ -7,7 +7,7 @@ import json
 import socket
 import struct
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -198,6 +198,18 @@ class ScriptedPeer:
             "policies": ["echo"],
             "limits": {"message_bytes": 2**28, "agents": 10**6},
         }
+
+
+@contextmanager
+def pending_address():
+    """Where a connection stays pending, as a refused one does for two seconds on Windows."""
+    with ExitStack() as stack:
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=0))
+        for _ in range(4):  # These fill its backlog.
+            filler = stack.enter_context(socket.socket())
+            filler.setblocking(False)
+            filler.connect_ex(listener.getsockname())
+        yield f"tcp://127.0.0.1:{listener.getsockname()[1]}"
 
 
 def _padded(data, filler=b"\0"):

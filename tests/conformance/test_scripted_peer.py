@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import zmq
 
 from tests.conformance.driver import HASTY, PATIENT, SERVER_AWAY, UNREADABLE, eventually, refusal
 from tests.conformance.peer import (
@@ -73,6 +74,18 @@ def test_unknown_fields_are_ignored_and_whole_floats_are_integers(connect, peer)
         {"name": "state", "dtype": "float32", "shape": [1.0, 1.0]},
     ]
     peer.respond = lambda to, reply: to.answer(reply.having(tensors=tensors, later={"a": [None]}))
+    assert echo(connect(peer.address)) == 10
+
+
+def test_unknown_fields_in_a_description_are_ignored_at_every_level(connect, peer):
+    def newer(value):
+        if isinstance(value, dict):
+            return {**{key: newer(item) for key, item in value.items()}, "added_later": {"a": 1}}
+        return [newer(item) for item in value] if isinstance(value, list) else value
+
+    described = newer(peer.description())
+    described["spec"]["format_version"] = 99
+    peer.description = lambda: described
     assert echo(connect(peer.address)) == 10
 
 
@@ -190,6 +203,31 @@ def test_a_peer_that_is_no_policy_server_gives_an_error_that_names_it(connect, p
     assert str(peer.port) in error.message
     peer.handshake = HANDSHAKE
     assert echo(connect(peer.address)) == 10
+
+
+REFUSALS = {
+    "PLAIN": greeting(b"PLAIN"),
+    "400 go away": greeting() + command(b"ERROR", b"\x0b400 go away"),
+}
+
+
+@pytest.mark.parametrize("reason", REFUSALS)
+def test_a_peer_that_turns_the_client_down_is_quoted(connect, peer, reason):
+    peer.handshake = REFUSALS[reason]
+    error = refusal(eventually, connect, peer.address, timeout=HASTY)
+    assert reason in error.message
+
+
+def test_a_real_curve_server_is_named_as_the_reason(connect):
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as router:
+        router.linger = 0
+        router.curve_publickey, router.curve_secretkey = zmq.curve_keypair()
+        router.curve_server = True
+        port = router.bind_to_random_port("tcp://127.0.0.1")
+        error = refusal(eventually, connect, f"tcp://127.0.0.1:{port}", timeout=HASTY)
+    assert error.code in {"bad_reply", "unauthorized"}
+    assert "CURVE" in error.message
+    assert str(port) in error.message
 
 
 def with_tensor(name, array):

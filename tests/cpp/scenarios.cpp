@@ -246,7 +246,81 @@ SCENARIO(the_decision_period_is_the_policys_and_another_draws_one_warning) {
   EXPECT(warnings.size() == 1 && warnings[0].find("trained with 3") != std::string::npos);
 }
 
-SCENARIO(a_compiled_policy_refuses_a_seed_and_a_broken_description) {
+/// Shaped like today's compiled class. Each agent's action is the size of its crowd, and the seed.
+template <bool requires_mask>
+struct Camera {
+  static constexpr std::size_t workspace_size = 100;
+
+  static std::string description() {
+    return std::string(R"({"name": "camera", "revision": "3", "state_size": 0, "observations": [
+        {"name": "eye", "unit_pixels": true, "space": {"type": "box", "shape": [3, 20, 20]}}],
+      "actions": [{"name": "call", "space": {"type": "box", "shape": [2]}},
+        {"name": "door", "mask_size": 2, "space": {"type": "discrete", "n": 2}, "masks": ")") +
+           (requires_mask ? "required" : "expected") + "\"}]}";
+  }
+
+  static const char* step_crowd(void* workspace, std::size_t agents, const float* observations,
+                                const bool*, float*, std::int64_t seed, float* actions) {
+    std::memset(workspace, 0, workspace_size);
+    for (std::size_t agent = 0; agent < agents; ++agent, actions += 3) {
+      actions[0] = static_cast<float>(agents);
+      actions[1] = static_cast<float>(seed);
+      actions[2] = 1;
+    }
+    return observations[1199] == 13 ? "unlucky" : nullptr;
+  }
+
+  static const char* error_code(const char*) { return "bad_state"; }
+};
+
+void look(Agent& agent, float brightness, bool with_mask = true) {
+  std::vector<float> pixels(1000);
+  pixels.resize(1200, brightness);
+  agent.observe("eye", pixels);
+  if (with_mask) agent.mask("door", {true, true});
+}
+
+SCENARIO(a_crowd_is_one_call_with_its_seed_and_a_refusal_keeps_its_code) {
+  Policy policy = Policy::compiled<Camera<false>>();
+  std::vector<Agent> agents(3);
+  const auto step = [&](float brightness) {
+    for (Agent& agent : agents) look(agent, brightness);
+    return policy.step(agents);
+  };
+  EXPECT(step(0).ok() && holds(agents[2].actions()["call"], {3, -1}));
+  policy.set_seed(5);
+  EXPECT(step(0).ok() && holds(agents[2].actions()["call"], {3, 5}));
+  EXPECT(says(step(13), "bad_state", "unlucky"));
+}
+
+SCENARIO(missing_masks_and_pixels_up_to_255_each_draw_one_warning) {
+  std::vector<Status> warnings;
+  Options options;
+  options.on_warning = [&](const std::string& text) { warnings.push_back({"", text}); };
+  Policy policy = Policy::compiled<Camera<false>>(options);
+  Agent agent;
+  for (const float brightness : {0.0f, 1.5f, 200.0f, 255.0f}) {
+    look(agent, brightness);
+    EXPECT(policy.step(agent).ok());
+  }
+  EXPECT(warnings.size() == 1 && says(warnings[0], "", "'eye': expected pixels from 0 to 1, got 200"));
+  for (int step = 0; step < 2; ++step) {
+    look(agent, 1, false);
+    EXPECT(policy.step(agent).ok());
+  }
+  EXPECT(warnings.size() == 2 && says(warnings[1], "", "'door' was trained with a mask"));
+}
+
+SCENARIO(only_the_agent_that_lacks_a_required_mask_is_refused) {
+  Policy policy = Policy::compiled<Camera<true>>();
+  std::vector<Agent> agents(2);
+  look(agents[0], 1, false);
+  look(agents[1], 1);
+  EXPECT(says(policy.step(agents), "bad_mask", "'door': the sidecar requires it"));
+  EXPECT(agents[0].actions().empty() && agents[1].actions().choice("door") == 1);
+}
+
+SCENARIO(a_class_of_the_first_release_refuses_a_seed_and_a_broken_description) {
   struct Broken : Car {
     static const char* description() { return "{"; }
   };
@@ -361,6 +435,17 @@ SCENARIO(with_slow_description) {
     const Status status = echo(policy, agent);
     EXPECT(status.ok() || status.code == "timeout");
   }
+}
+
+SCENARIO(with_connection_pending) {
+  Options options;
+  options.timeout = 300ms;
+  Policy policy = Policy::connect({address}, options);
+  Agent agent;
+  const auto start = std::chrono::steady_clock::now();
+  for (int tick = 0; tick < 30; ++tick) EXPECT(says(echo(policy, agent), "timeout", "running"));
+  const auto spent = std::chrono::steady_clock::now() - start;
+  EXPECT(spent > 250ms && spent < 15 * options.timeout);
 }
 
 SCENARIO(with_two_agents_at_most) {

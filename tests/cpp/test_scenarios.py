@@ -11,7 +11,7 @@ import pytest
 
 import bridge
 from bridge.samples import SAMPLES
-from tests.conformance.peer import ScriptedPeer
+from tests.conformance.peer import ScriptedPeer, pending_address
 from tests.support.cpp import run
 from tests.support.servers import serving, wait_until
 from tests.support.vectors import DECODED
@@ -70,6 +70,11 @@ def test_connecting_may_take_many_deadlines(programs):
 
     with Slow() as peer:
         assert run(programs / "scenarios", "with_slow_description", peer.address) == ""
+
+
+def test_a_pending_connection_costs_one_deadline_and_not_one_for_each_tick(programs):
+    with pending_address() as address:
+        assert run(programs / "scenarios", "with_connection_pending", address) == ""
 
 
 def test_a_request_past_the_servers_limits_is_never_sent(programs):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from bridge.compiler.compiling import make_unit
 from bridge.compiler.languages import CPP
+from bridge.compiler.unit import make_unit
 from bridge.install.unreal import install_cpp
 from tests.support.corpus import Case
 from tests.support.tools import require_program

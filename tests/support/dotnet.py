@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from bridge.compiler.toolchains import find_dotnet
 from tests.support.tools import missing, require_program
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -64,6 +65,18 @@ def build(project, folder, **properties):
         env={"DOTNET_TieredPGO": "0"},
     )
     return folder / "bin" / project.stem / "release" / f"{project.stem}.dll"
+
+
+def mono_program(folder, *arguments):
+    """Build as Unity does, as C# 9 for .NET Standard 2.1, and return the command for Mono."""
+    mono, tools = require_program("mono", variable="MONO"), find_dotnet()
+    standard = next(tools.runtime.parents[2].glob("packs/NETStandard.Library.Ref/*/ref/*"))
+    run(
+        *(tools.compiler, "-nologo", "-optimize", "-langversion:9", "-warnaserror"),
+        *(f"-r:{standard / 'netstandard.dll'}", f"-out:{folder / 'game.exe'}", *arguments),
+        cwd=folder,
+    )
+    return [mono, str(folder / "game.exe")]
 
 
 @functools.cache

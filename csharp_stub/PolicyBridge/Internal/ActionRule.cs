@@ -98,7 +98,7 @@ namespace PolicyBridge.Internal
             }
         }
 
-        private static Rule ParseRule(Json rule) => rule.AsString().ToLowerInvariant() switch
+        private static Rule ParseRule(Json rule) => rule.AsKeyword() switch
         {
             "tanh" => Rule.Tanh,
             "rescale" => Rule.Rescale,

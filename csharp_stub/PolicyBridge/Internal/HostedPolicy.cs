@@ -127,7 +127,7 @@ namespace PolicyBridge.Internal
             batch.EndStep(_description.Revision);
         }
 
-        /// <summary>The last to leave lets go of Python's side, outside the lock, since that takes the GIL.</summary>
+        /// <summary>The last user frees Python's objects. That takes the GIL, so it happens outside the lock.</summary>
         private void Leave()
         {
             lock (_lock)

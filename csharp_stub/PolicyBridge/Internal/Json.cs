@@ -30,7 +30,17 @@ namespace PolicyBridge.Internal
 
         public bool IsArray => _type == "array";
 
+        /// <summary>For a flag that may be left out.</summary>
+        public bool IsTrue => !IsNull && AsBool();
+
+        public bool IsObject => _type == "object";
+
         public IReadOnlyList<Json> Items => Children("array");
+
+        public IReadOnlyList<Json> Members => Children("object");
+
+        /// <summary>Its name, if it is a member of an object.</summary>
+        public string Key => _key ?? "";
 
         private string Path => _parent == null ? ""
             : _key == null ? $"{_parent.Path}[{_parent._children!.IndexOf(this)}]"
@@ -76,6 +86,9 @@ namespace PolicyBridge.Internal
         }
 
         public string AsString() => _type == "string" ? _text : throw Expected("a string");
+
+        /// <summary>Trimmed and in lower case, as Python reads a keyword.</summary>
+        public string AsKeyword() => AsString().Trim().ToLowerInvariant();
 
         public bool AsBool() => _type == "boolean" ? _text == "true" : throw Expected("true or false");
 

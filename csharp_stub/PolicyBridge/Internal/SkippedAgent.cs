@@ -4,7 +4,7 @@ namespace PolicyBridge.Internal
     using System;
     using System.Linq;
 
-    /// <summary>An agent that sits out one step. Its row goes along with neutral observations, and the answer is undone.</summary>
+    /// <summary>An agent left out of one step. Its row is sent with neutral observations, and then restored.</summary>
     internal sealed class SkippedAgent
     {
         private readonly Batch _batch;

@@ -16,7 +16,7 @@ namespace PolicyBridge.Internal
 
         public Space(Json space)
         {
-            switch (space["type"].AsString().ToLowerInvariant())
+            switch (space["type"].AsKeyword())
             {
                 case "box":
                     Shape = ReadShape(space["shape"]);

@@ -15,10 +15,10 @@ namespace PolicyBridge.Internal
         {
             _offsets = new int[description.Tensors.Count];
             long bytes = 0;
-            foreach (Tensor tensor in description.Tensors)
+            foreach (BatchArray tensor in description.Tensors)
             {
                 _offsets[tensor.Index] = (int)bytes;
-                bytes += Tensor.Padded((long)tensor.RowBytes * capacity);
+                bytes += BatchArray.Padded((long)tensor.RowBytes * capacity);
                 if (bytes > Limits.BatchBytes)
                 {
                     throw new PolicyException(
@@ -34,7 +34,10 @@ namespace PolicyBridge.Internal
 
         public int Capacity { get; }
 
-        public Span<byte> Rows(Tensor tensor, int first, int count) =>
+        public ArraySegment<byte> Segment(BatchArray tensor, int count) =>
+            new ArraySegment<byte>(Block, _offsets[tensor.Index], count * tensor.RowBytes);
+
+        public Span<byte> Rows(BatchArray tensor, int first, int count) =>
             Block.AsSpan(_offsets[tensor.Index] + (first * tensor.RowBytes), count * tensor.RowBytes);
     }
 }

@@ -13,8 +13,11 @@ namespace PolicyBridge.Wire
 
         public Span<byte> Bytes => _bytes.AsSpan(_start, Length);
 
+        /// <summary>The same for a socket, whose overloads for spans make garbage on Mono.</summary>
+        public ArraySegment<byte> Segment => new ArraySegment<byte>(_bytes, _start, Length);
+
         /// <summary>Free space of at least <paramref name="count"/> bytes, to fill and <see cref="Commit"/>.</summary>
-        public Span<byte> Room(int count)
+        public ArraySegment<byte> Room(int count)
         {
             if (_start + Length + count > _bytes.Length)
             {
@@ -23,14 +26,14 @@ namespace PolicyBridge.Wire
                 Bytes.CopyTo(target);
                 (_bytes, _start) = (target, 0);
             }
-            return _bytes.AsSpan(_start + Length);
+            return new ArraySegment<byte>(_bytes, _start + Length, _bytes.Length - _start - Length);
         }
 
         public void Commit(int count) => Length += count;
 
         public Span<byte> Append(int count)
         {
-            Span<byte> added = Room(count).Slice(0, count);
+            Span<byte> added = Room(count).AsSpan(0, count);
             Commit(count);
             return added;
         }

@@ -24,11 +24,12 @@ namespace PolicyBridge.Wire
         private readonly Zmtp _zmtp;
         private Socket? _socket;
         private bool _isConnected;
-        private bool _isCautious;
         private double _retrySeconds;
+        private Deadline _attemptStart;
         private Deadline _nextAttempt;
         private Deadline? _silenceEnds;
         private string _trouble = "";
+        private PolicyException? _refusal;
         private volatile bool _isCancelled;
 
         public Connection(string address)
@@ -42,7 +43,7 @@ namespace PolicyBridge.Wire
         /// <summary>Waits until a message may be queued.</summary>
         public void Open(Deadline deadline)
         {
-            // TCP takes minutes to notice a machine that has vanished, so long silence earns a new connection.
+            // TCP takes minutes to notice a machine that has vanished, so connect again after a long silence.
             if (_silenceEnds?.HasPassed == true && !(_isConnected && _socket!.Poll(0, SelectMode.SelectRead)))
             {
                 Drop("it stayed silent");
@@ -73,16 +74,19 @@ namespace PolicyBridge.Wire
             _zmtp.BeginMessage(size);
         }
 
-        /// <summary>Small pieces are gathered into one write. Of a large one, only what the socket leaves is copied.</summary>
-        public void Write(ReadOnlySpan<byte> piece)
+        /// <summary>Small pieces are gathered into one write.</summary>
+        public void Write(ReadOnlySpan<byte> piece) => _zmtp.Outgoing.Append(piece);
+
+        /// <summary>Of large rows, only what the socket does not take at once is copied.</summary>
+        public void WriteRows(ArraySegment<byte> rows)
         {
             ByteQueue outgoing = _zmtp.Outgoing;
-            if (piece.Length >= LargeBytes)
+            if (rows.Count >= LargeBytes)
             {
-                outgoing.Consume(Offer(outgoing.Bytes));
-                piece = outgoing.Length == 0 ? piece.Slice(Offer(piece)) : piece;
+                outgoing.Consume(Offer(outgoing.Segment));
+                rows = outgoing.Length == 0 ? rows.Slice(Offer(rows)) : rows;
             }
-            outgoing.Append(piece);
+            outgoing.Append(rows);
         }
 
         /// <summary>Waits for a message, which holds until the next call. False if the connection was lost.</summary>
@@ -121,7 +125,8 @@ namespace PolicyBridge.Wire
 
         private static int Microseconds(Deadline deadline) => (int)(deadline.NextWait.Ticks / 10);
 
-        private PolicyException Timeout() => new PolicyException(
+        /// <summary>Until the next attempt gets through, a peer's refusal stays the true reason.</summary>
+        private PolicyException Timeout() => _refusal != null ? new PolicyException(_refusal.Code, _refusal.Message) : new PolicyException(
             Codes.Timeout,
             _isConnected && _zmtp.IsReady
                 ? $"{_address}: no answer by the deadline. The server is busy or stuck; look at it, or allow more time."
@@ -139,7 +144,8 @@ namespace PolicyBridge.Wire
             {
                 if (_endpoint.Next(deadline.NextWait) is IPEndPoint target)
                 {
-                    _zmtp.Start(_isCautious);
+                    _zmtp.Start();
+                    _attemptStart = Deadline.In(0);
                     _silenceEnds = Deadline.In(SilenceSeconds);
                     Generation++;
                     _socket = new Socket(target.AddressFamily, SocketType.Stream, ProtocolType.Tcp) { Blocking = false, NoDelay = true };
@@ -177,9 +183,13 @@ namespace PolicyBridge.Wire
 
         private bool FinishConnecting(Socket socket, Deadline deadline)
         {
-            bool isWritable = socket.Poll(Microseconds(deadline), SelectMode.SelectWrite);
+            // Windows retries a refused connection for two seconds. So that not every tick spends its whole
+            // deadline on that, an attempt gets one deadline of waiting, and later calls only look.
+            bool isOverdue = _attemptStart.SecondsSinceSet >= deadline.Length;
+            bool isWritable = socket.Poll(isOverdue ? 0 : Microseconds(deadline), SelectMode.SelectWrite);
             int error = (int)socket.GetSocketOption(SocketOptionLevel.Socket, SocketOptionName.Error)!;
-            return _isConnected = error == 0 ? isWritable : throw new SocketException(error);
+            _isConnected = error == 0 ? isWritable : throw new SocketException(error);
+            return _isConnected || (isOverdue ? throw Timeout() : false);
         }
 
         private void Transfer(Socket socket, Deadline deadline)
@@ -187,7 +197,7 @@ namespace PolicyBridge.Wire
             ByteQueue outgoing = _zmtp.Outgoing;
             if (outgoing.Length > 0)
             {
-                int sent = socket.Send(outgoing.Bytes, SocketFlags.None, out SocketError sendError);
+                int sent = Send(outgoing.Segment, out SocketError sendError);
                 outgoing.Consume(Moved(sent, sendError));
             }
             if (outgoing.Length > 0)
@@ -196,7 +206,9 @@ namespace PolicyBridge.Wire
             }
             if (socket.Poll(outgoing.Length > 0 ? 0 : Microseconds(deadline), SelectMode.SelectRead))
             {
-                int received = socket.Receive(_zmtp.Incoming.Room(ReadBytes), SocketFlags.None, out SocketError error);
+                // Within a reply it grows only when full, so that how the bytes arrive does not decide the garbage.
+                ArraySegment<byte> room = _zmtp.Incoming.Room(_zmtp.Incoming.Length == 0 ? ReadBytes : 1);
+                int received = socket.Receive(room.Array!, room.Offset, room.Count, SocketFlags.None, out SocketError error);
                 if (received == 0 && error == SocketError.Success)
                 {
                     Drop("the server hung up");
@@ -207,8 +219,10 @@ namespace PolicyBridge.Wire
         }
 
         /// <summary>How many bytes the socket took. A failure takes none, and <see cref="Transfer"/> meets it again.</summary>
-        private int Offer(ReadOnlySpan<byte> bytes) =>
-            bytes.IsEmpty ? 0 : Math.Max(_socket!.Send(bytes, SocketFlags.None, out _), 0);
+        private int Offer(ArraySegment<byte> bytes) => bytes.Count == 0 ? 0 : Math.Max(Send(bytes, out _), 0);
+
+        private int Send(ArraySegment<byte> bytes, out SocketError error) =>
+            _socket!.Send(bytes.Array!, bytes.Offset, bytes.Count, SocketFlags.None, out error);
 
         private static int Moved(int count, SocketError error) =>
             error == SocketError.Success || IsPending(error) ? Math.Max(count, 0) : throw new SocketException((int)error);
@@ -219,20 +233,21 @@ namespace PolicyBridge.Wire
             {
                 bool found = _zmtp.TryRead(out message);
                 _silenceEnds = found ? null : _silenceEnds;
+                _refusal = _zmtp.IsReady ? null : _refusal;
                 return found;
             }
-            catch (PolicyException)
+            catch (PolicyException error)
             {
                 Drop("what came was not understood");
+                _refusal = _zmtp.IsReady ? null : error;
                 throw;
             }
         }
 
         private void Drop(string reason)
         {
-            _isCautious = _isConnected && !_zmtp.IsGreeted && !_isCautious;
             _socket?.Dispose();
-            (_socket, _isConnected, _silenceEnds) = (null, false, null);
+            (_socket, _isConnected, _silenceEnds, _refusal) = (null, false, null, null);
             _trouble = $" ({reason})";
             _nextAttempt = Deadline.In(_retrySeconds);
             _retrySeconds = Math.Clamp(2 * _retrySeconds, FirstRetrySeconds, LastRetrySeconds);

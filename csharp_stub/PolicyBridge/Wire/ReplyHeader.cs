@@ -30,7 +30,7 @@ namespace PolicyBridge.Wire
                 {
                     throw tensor["name"].Expected("a name that no other has");
                 }
-                _dataBytes += Tensor.Padded((long)size);
+                _dataBytes += BatchArray.Padded((long)size);
             }
         }
 
@@ -77,7 +77,7 @@ namespace PolicyBridge.Wire
             return true;
         }
 
-        private Entry Find(Tensor tensor, int agents)
+        private Entry Find(BatchArray tensor, int agents)
         {
             if (!_entries.TryGetValue(tensor.Name, out Entry? entry))
             {
@@ -112,7 +112,7 @@ namespace PolicyBridge.Wire
             }
         }
 
-        private void Copy(Tensor tensor, ReadOnlySpan<byte> data, Batch batch)
+        private void Copy(BatchArray tensor, ReadOnlySpan<byte> data, Batch batch)
         {
             Entry entry = _entries[tensor.Name];
             Span<byte> rows = batch.Rows(tensor);

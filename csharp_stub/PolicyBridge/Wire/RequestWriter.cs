@@ -47,9 +47,9 @@ namespace PolicyBridge.Wire
             {
                 if (Travels(batch, i))
                 {
-                    Span<byte> rows = batch.Rows(batch.Description.Tensors[i]);
-                    connection.Write(rows);
-                    connection.Write(Padding.AsSpan(0, (int)Tensor.Padded(rows.Length) - rows.Length));
+                    ArraySegment<byte> rows = batch.Storage.Segment(batch.Description.Tensors[i], batch.Count);
+                    connection.WriteRows(rows);
+                    connection.Write(Padding.AsSpan(0, (int)BatchArray.Padded(rows.Count) - rows.Count));
                 }
             }
         }
@@ -61,7 +61,7 @@ namespace PolicyBridge.Wire
 
         private static bool Travels(Batch batch, int index)
         {
-            Tensor tensor = batch.Description.Tensors[index];
+            BatchArray tensor = batch.Description.Tensors[index];
             bool isObservation = index < batch.Description.Observations.Count;
             return isObservation || (tensor == batch.Description.State ? SendsState(batch) : tensor.Dtype == Dtype.Bool && batch.HasMasks);
         }
@@ -86,13 +86,13 @@ namespace PolicyBridge.Wire
             {
                 if (Travels(batch, i))
                 {
-                    Tensor tensor = batch.Description.Tensors[i];
+                    BatchArray tensor = batch.Description.Tensors[i];
                     _header.Append(dataBytes > 0 ? 1 : 0).Fill((byte)',');
                     _header.Append(tensor.BeforeRows);
                     Utf8Formatter.TryFormat(batch.Count, _header.Room(10), out int digits);
                     _header.Commit(digits);
                     _header.Append(tensor.AfterRows);
-                    dataBytes += Tensor.Padded(batch.Rows(tensor).Length);
+                    dataBytes += BatchArray.Padded(batch.Rows(tensor).Length);
                 }
             }
             _header.Append(StepEnd);
@@ -100,7 +100,7 @@ namespace PolicyBridge.Wire
             return _header.Length + dataBytes;
         }
 
-        private void PadHeader() => _header.Append((int)Tensor.Padded(_header.Length) - _header.Length).Fill((byte)' ');
+        private void PadHeader() => _header.Append((int)BatchArray.Padded(_header.Length) - _header.Length).Fill((byte)' ');
 
         private void BeginMessage(Connection connection, int size, long id, long? seed)
         {

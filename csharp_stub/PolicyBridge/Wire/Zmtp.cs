@@ -25,7 +25,7 @@ namespace PolicyBridge.Wire
         private static readonly byte[] Greeting = MakeGreeting();
 
         private readonly string _address;
-        private int _greetingSent;
+        private bool _isGreeted;
         private bool _afterDelimiter;
 
         public Zmtp(string address) => _address = address;
@@ -34,22 +34,19 @@ namespace PolicyBridge.Wire
 
         public ByteQueue Outgoing { get; } = new ByteQueue();
 
-        public bool IsGreeted { get; private set; }
-
         /// <summary>Whether the peer's READY has come; libzmq hangs up on a message that is sent earlier.</summary>
         public bool IsReady { get; private set; }
 
         /// <summary>
-        /// Starts a new connection. libzmq hangs up on a whole greeting that names another mechanism;
-        /// a <paramref name="cautious"/> half of one draws out the mechanism that it wants.
+        /// Starts a new connection. libzmq hangs up on a whole greeting that names another mechanism,
+        /// so only the opening goes now, which draws its greeting, and the rest follows that.
         /// </summary>
-        public void Start(bool cautious)
+        public void Start()
         {
             Incoming.Clear();
             Outgoing.Clear();
-            IsGreeted = IsReady = _afterDelimiter = false;
-            _greetingSent = cautious ? SignatureAndMajorBytes : GreetingBytes;
-            Outgoing.Append(Greeting.AsSpan(0, _greetingSent));
+            _isGreeted = IsReady = _afterDelimiter = false;
+            Outgoing.Append(Greeting.AsSpan(0, SignatureAndMajorBytes));
         }
 
         /// <summary>Queues what precedes a message. All <paramref name="size"/> bytes must follow before the next read.</summary>
@@ -65,7 +62,7 @@ namespace PolicyBridge.Wire
         /// <summary>Works through the incoming bytes as far as the next whole message.</summary>
         public bool TryRead(out ReadOnlySpan<byte> message)
         {
-            while ((IsGreeted || TryReadGreeting()) && TryReadFrame(out byte flags, out message))
+            while ((_isGreeted || TryReadGreeting()) && TryReadFrame(out byte flags, out message))
             {
                 if ((flags & Command) != 0)
                 {
@@ -112,9 +109,9 @@ namespace PolicyBridge.Wire
                 throw Refuse($"the server wants {Text.Brief(mechanism)} security, which this client lacks. Serve with --token");
             }
             Incoming.Consume(GreetingBytes);
-            Outgoing.Append(Greeting.AsSpan(_greetingSent));
+            Outgoing.Append(Greeting.AsSpan(SignatureAndMajorBytes));
             QueueCommand(Ready, Dealer);
-            return IsGreeted = true;
+            return _isGreeted = true;
         }
 
         private bool TryReadFrame(out byte flags, out ReadOnlySpan<byte> body)

@@ -117,6 +117,9 @@ Status validate_masks(Agent& agent, const Description& description) {
     Status status = validate_mask(mask.name, mask.bytes.data(), mask.bytes.size(), description);
     if (!status.ok()) return status;
   }
+  for (const ActionInfo& action : description.actions) {
+    if (action.requires_mask && !mask_of(agent, action)) return refuse_missing_mask(action);
+  }
   return {};
 }
 

@@ -10,7 +10,7 @@ namespace policy_bridge::detail {
 /// The type in which an observation travels.
 Dtype travelling_dtype(const Space& space);
 
-/// Refuses a mask of the agent's that its action cannot take.
+/// Refuses a mask of the agent's that its action cannot take, and the lack of a required one.
 Status validate_masks(Agent& agent, const Description& description);
 
 /// The agent's mask for an action, or null. It must have passed validate_masks.

@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto first_retry_delay = 20ms, max_retry_delay = 500ms;
-/// A peer that lost power sends no word of it, so a long silence counts as a lost connection.
+/// TCP does not report a peer that lost power, so a long silence counts as a lost connection.
 constexpr auto max_silence = 5s;
 constexpr std::size_t large_piece = 64 << 10;
 
@@ -35,8 +35,8 @@ bool split_address(std::string_view address, std::string& host, std::string& por
 
 }  // namespace
 
-Connection::Connection(std::string address, std::size_t max_reply_bytes)
-    : address_(std::move(address)), zmtp_(max_reply_bytes) {}
+Connection::Connection(const Server& server)
+    : locate_(server.locate), address_(server.address), zmtp_(server.max_reply_bytes) {}
 
 Status Connection::send(Pieces message, const Deadline& deadline) {
   if (stage_ == Stage::closed) {
@@ -83,12 +83,14 @@ Status Connection::receive(Span<std::uint8_t>& message, const Deadline& deadline
 }
 
 Status Connection::open() {
+  if (Status status = locate_ ? locate_(address_) : Status{}; !status.ok()) return status;
   if (!split_address(address_, host_, port_)) {
     return refuse("bad_input", "address: expected tcp://HOST:PORT, got '", address_, "'.");
   }
   if (Clock::now() < retry_at_) return last_failure_;
   zmtp_.restart();
   stage_ = Stage::connecting;
+  opened_at_ = Clock::now();
   return socket_.open(host_, port_, failed_connects_) ? Status{} : lose();
 }
 
@@ -96,8 +98,12 @@ Status Connection::advance(const Deadline& deadline) {
   if (!silent_since_) silent_since_ = Clock::now();
   if (deadline.has_passed()) return time_out(deadline);
   if (stage_ == Stage::connected) return exchange(deadline.slice());
-  const Socket::Wait outcome = socket_.wait_until_connected(deadline.slice());
+  // Windows retries a refused connection for two seconds. So that not every tick spends its whole
+  // deadline on that, an attempt gets one deadline of waiting, and later calls only look.
+  const bool is_overdue = Clock::now() - opened_at_ >= deadline.time();
+  const Socket::Wait outcome = socket_.wait_until_connected(is_overdue ? 0us : deadline.slice());
   if (outcome == Socket::Wait::ready) stage_ = Stage::connected;
+  if (outcome == Socket::Wait::not_yet && is_overdue) return time_out(deadline);
   return outcome == Socket::Wait::failed ? lose() : Status{};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "deadline.hpp"
+#include "policy_bridge/policy.hpp"
 #include "socket.hpp"
 #include "zmtp.hpp"
 
@@ -10,7 +11,7 @@ namespace policy_bridge::detail {
 /// deadline is kept, so a slow handshake can be spread over several frames of a game.
 class Connection {
  public:
-  Connection(std::string address, std::size_t max_reply_bytes);
+  explicit Connection(const Server& server);
 
   /// Queues a message once the last has left. Replies that are still unread are dropped.
   Status send(Pieces message, const Deadline& deadline);
@@ -34,8 +35,8 @@ class Connection {
   Status lose();
   Status drop(Status reason);
 
-  const std::string address_;
-  std::string host_, port_;
+  const std::function<Status(std::string&)> locate_;
+  std::string address_, host_, port_;
   Socket socket_;
   Zmtp zmtp_;
   Stage stage_ = Stage::closed;
@@ -45,7 +46,7 @@ class Connection {
   std::optional<Clock::time_point> silent_since_;
   std::size_t failed_connects_ = 0;
   Status last_failure_;
-  Clock::time_point retry_at_;
+  Clock::time_point opened_at_, retry_at_;
   std::chrono::milliseconds retry_delay_{0};
 };
 

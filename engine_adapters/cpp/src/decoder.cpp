@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "access.hpp"
+#include "known_fields.hpp"
 #include "numbers.hpp"
 #include "spaces.hpp"
 
@@ -117,16 +118,28 @@ Status read_limits(const Json& form, const ActionInfo& action, Reading& reading)
   return bad_action(action, "its limits and its space must be float Boxes of one size");
 }
 
+bool needs_baking(const Json& form) {
+  const std::vector<Json>& rules = form["rules"].items;
+  const auto is_one_hot = [](const Json& rule) { return rule.keyword() == "one_hot"; };
+  return !form["steps"].items.empty() || std::any_of(rules.begin(), rules.end(), is_one_hot);
+}
+
 Status read_action(const Json& form, const Json& sidecar, ActionInfo& action, Reading& reading) {
   action.name = form["name"].text;
   if (action.name.empty()) return refuse("bad_input", "actions: expected a name for each.");
   Status status = read_space(form["space"], action.space);
   if (!status.ok()) return bad_action(action, status.message);
+  if (needs_baking(form)) {
+    return bad_action(action,
+                      "it has steps or the rule one_hot, which this decoder does not apply. Run "
+                      "the file that `policy-bridge bake` writes");
+  }
   status = read_output(form, sidecar, action, reading);
   if (status.ok()) status = read_rules(form["rules"], action, reading);
   if (status.ok()) status = read_columns(form["columns"], action, reading);
   if (status.ok()) status = read_limits(form["limits"], action, reading);
   if (!reading.rules.empty()) action.mask_size = total_choices(action.space);
+  action.requires_mask = form["masks"].keyword() == "required";
   return status;
 }
 
@@ -155,7 +168,7 @@ void choose(const Space& space, const Reading& reading, const float* numbers, co
             std::vector<float>& values) {
   std::size_t first = 0;
   for (std::size_t branch = 0; branch < space.size; ++branch) {
-    // A threshold is a contest between zero for off and the number for on.
+    // A threshold is an argmax in which off scores zero and on scores the column.
     const auto score = [&](std::size_t choice) {
       if (reading.rules[0] == Rule::argmax) return numbers[reading.columns[first + choice]];
       return choice == 0 ? 0.0f : numbers[reading.columns[branch]];
@@ -211,6 +224,7 @@ Status decode_all(const DecodingPlan& plan, Span<Output> outputs, Span<Mask> mas
     for (const Mask& mask : masks) {
       if (mask.action == action.name) allowed = mask.allowed.data();
     }
+    if (!allowed && action.requires_mask) return refuse_missing_mask(action);
     choose(action.space, reading, numbers, allowed, values);
   }
   return {};
@@ -224,14 +238,18 @@ using detail::refuse;
 
 Status Decoder::load(std::string_view sidecar) {
   const auto document = detail::parse_json_file(sidecar);
-  if (!document || (*document)["actions"].items.empty()) {
+  if (!document || (*document)["format_version"].is_null()) {
     return refuse("bad_input",
-                  "expected a sidecar: JSON with a list of 'actions'. Write one with "
+                  "expected a sidecar: JSON with a 'format_version'. Write one with "
                   "`policy-bridge init MODEL`, and pass its contents.");
   }
-  if (!(*document)["format_version"].count(1, 1)) {
-    return refuse("bad_input", "format_version: this release reads 1, got ",
+  if (!(*document)["format_version"].count(1, 2)) {
+    return refuse("bad_input", "format_version: this release reads 1 and 2, got ",
                   (*document)["format_version"].number, ". Install the adapter again.");
+  }
+  if (Status status = detail::refuse_unknown_fields(*document); !status.ok()) return status;
+  if ((*document)["actions"].items.empty()) {
+    return refuse("bad_input", "actions: expected a list of at least one, got none.");
   }
   auto plan = std::make_shared<detail::DecodingPlan>();
   for (const detail::Json& form : (*document)["actions"].items) {

@@ -48,7 +48,9 @@ std::optional<std::size_t> Json::count(std::size_t low, std::size_t high) const 
 }
 
 std::string Json::keyword() const {
-  std::string word = text;
+  const std::size_t first = text.find_first_not_of(' ');
+  if (first == text.npos) return {};
+  std::string word = text.substr(first, text.find_last_not_of(' ') + 1 - first);
   for (char& letter : word) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }

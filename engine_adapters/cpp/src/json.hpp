@@ -27,7 +27,7 @@ struct Json {
   bool is_true() const { return kind == Kind::boolean && number != 0; }
   /// Its value, if that is a whole number from `low` to `high`; `3.0` is 3.
   std::optional<std::size_t> count(std::size_t low, std::size_t high) const;
-  /// Its text in lower case, since a keyword may come in any.
+  /// Its text trimmed and in lower case, as Python reads a keyword.
   std::string keyword() const;
 };
 
@@ -54,7 +54,7 @@ class JsonBuilder {
   std::size_t values_ = 0;
 };
 
-/// The seam: each build links one of these, over its own JSON library. `text` is UTF-8.
+/// Each build links its own version of this, over its JSON library. `text` is UTF-8.
 bool read_json(std::string_view text, JsonBuilder& builder);
 
 /// Nothing if `text` is not JSON, or is past a limit.

@@ -1,4 +1,4 @@
-// The JSON seam for CMake builds. The Unreal plugin has its own, over the engine's Json module.
+// The JSON parser of CMake builds. The Unreal plugin has its own, over the engine's Json module.
 
 #include <nlohmann/json.hpp>
 

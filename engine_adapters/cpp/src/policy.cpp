@@ -5,6 +5,7 @@
 #include "fallback.hpp"
 #include "socket.hpp"
 #include "spaces.hpp"
+#include "warnings.hpp"
 
 namespace policy_bridge {
 
@@ -24,20 +25,24 @@ class Policy::Impl {
   Impl(std::unique_ptr<Backend> backend, Options options)
       : backend_(std::move(backend)),
         options_(std::move(options)),
+        warnings_(options_.on_warning),
         period_(options_.decision_period) {}
 
   Status describe(std::chrono::microseconds patience) {
     const Deadline deadline(patience, closed);
     Status status = refresh(deadline);
-    while (status.code == "closed" && !deadline.has_passed()) {
+    while ((status.code == "closed" || status.code == "timeout") && !deadline.has_passed()) {
       pause_for(std::chrono::ceil<std::chrono::milliseconds>(deadline.slice()));
       status = refresh(deadline);
     }
     return closed ? closed_status() : status;
   }
 
-  bool tick() {
+  bool tick(double seconds) {
+    seconds_held_ += seconds;
     if (ticks_held_ && ++*ticks_held_ < period_) return false;
+    if (ticks_held_) warnings_.note_interval(seconds_held_);
+    seconds_held_ = 0;
     ticks_held_ = 0;
     return true;
   }
@@ -64,21 +69,18 @@ class Policy::Impl {
     const Description* before = description.get();
     Status status = backend_->describe(deadline, description);
     if (description.get() == before) return status;
-    if (before) warn("the policy has been replaced, so its agents start afresh.");
+    warnings_.watch(*description);
+    if (before) warnings_.warn("the policy has been replaced, so its agents start afresh.");
     const int trained = description->decision_period, chosen = options_.decision_period;
     period_ = chosen > 0 ? chosen : trained;
     if (chosen > 0 && trained > 0 && chosen != trained) {
-      warn(join("the decision period is ", chosen, ", but the policy was trained with ", trained,
-                ". Set it to 0 to follow the policy."));
+      warnings_.warn(join("the decision period is ", chosen, ", but the policy was trained with ",
+                          trained, ". Set it to 0 to follow the policy."));
     }
     return status;
   }
 
-  void warn(const std::string& text) const {
-    if (options_.on_warning) options_.on_warning(text);
-  }
-
-  /// Leaves in each agent the refusal of its own inputs, and returns one that befell them all.
+  /// Stores each agent's own refusal in that agent, and returns a refusal of the whole request.
   Status attempt(Span<Agent*> agents, const Deadline& deadline) {
     for (Agent* agent : agents) Access::status(*agent) = {};
     if (seed && *seed >= seed_limit) {
@@ -96,9 +98,12 @@ class Policy::Impl {
       adopt(*agent);
       Access::status(*agent) = batch_.add(*agent, *description);
     }
-    if (batch_.agents > 0) return backend_->step(deadline, *description, batch_);
-    // Perhaps the wrong model was being served, and that has been put right since we asked.
-    backend_->doubt();
+    if (batch_.agents > 0) {
+      warnings_.inspect(batch_, *description);
+      return backend_->step(deadline, *description, batch_);
+    }
+    // Every agent was refused, so the server may have had the wrong model. Ask again next time.
+    backend_->expire_description();
     return {};
   }
 
@@ -110,7 +115,7 @@ class Policy::Impl {
     known = description;
   }
 
-  /// A revision is only a server's word, so sizes are compared too.
+  /// Sizes are compared too, since a faulty server could give two policies one revision.
   bool fits(const Description& other) const {
     return other.revision == description->revision && other.state_size == description->state_size &&
            action_size(other) == action_size(*description);
@@ -153,9 +158,11 @@ class Policy::Impl {
 
   const std::unique_ptr<Backend> backend_;
   const Options options_;
+  Warnings warnings_;
   Batch batch_;
   std::atomic<int> period_;
   std::optional<int> ticks_held_;
+  double seconds_held_ = 0;
 };
 
 Policy::Policy(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -167,16 +174,17 @@ Policy Policy::connect(Server server, Options options) {
   return Policy(std::make_unique<Impl>(remote_backend(server), std::move(options)));
 }
 
-Policy Policy::from_function(std::string_view description, StepFunction step, Options options) {
-  return Policy(
-      std::make_unique<Impl>(compiled_backend(description, std::move(step)), std::move(options)));
+Policy Policy::from_code(CompiledCode code, Options options) {
+  return Policy(std::make_unique<Impl>(compiled_backend(std::move(code)), std::move(options)));
 }
 
 Status Policy::describe(std::chrono::microseconds patience) { return impl_->describe(patience); }
 
 std::shared_ptr<const Description> Policy::description() const { return impl_->description; }
 
-bool Policy::tick() { return impl_->tick(); }
+bool Policy::tick() { return impl_->tick(0); }
+
+bool Policy::tick(double seconds) { return impl_->tick(seconds); }
 
 Status Policy::step(Span<Agent*> agents) { return impl_->step(agents); }
 

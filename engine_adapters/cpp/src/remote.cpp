@@ -10,8 +10,7 @@ constexpr std::size_t max_request_bytes = std::size_t{1} << 30;
 
 class Remote final : public Backend {
  public:
-  explicit Remote(const Server& server)
-      : connection_(server.address, server.max_reply_bytes), writer_(server) {}
+  explicit Remote(const Server& server) : connection_(server), writer_(server) {}
 
   Status describe(const Deadline& deadline,
                   std::shared_ptr<const Description>& description) override {
@@ -30,10 +29,10 @@ class Remote final : public Backend {
     asked_on_ = 0;
     Status status = adopt(reply, description);
     if (status.ok()) described_on_ = connection_.serial();
-    return placed(std::move(status));
+    return with_address(std::move(status));
   }
 
-  void doubt() override { described_on_ = 0; }
+  void expire_description() override { described_on_ = 0; }
 
   std::size_t capacity() const override { return capacity_; }
 
@@ -43,8 +42,8 @@ class Remote final : public Backend {
     if (status.ok()) status = await(deadline, reply);
     if (!status.ok()) return status;
     status = reader_.read(reply, description, batch);
-    if (status.code == "stale_state") doubt();
-    return placed(std::move(status));
+    if (status.code == "stale_state") expire_description();
+    return with_address(std::move(status));
   }
 
  private:
@@ -55,7 +54,7 @@ class Remote final : public Backend {
       if (Status status = connection_.receive(message, deadline); !status.ok()) return status;
       const std::optional<Reply> readable = Reply::from(message);
       if (!readable)
-        return placed(refuse("bad_reply", "it is not in the binary encoding, version 1"));
+        return with_address(refuse("bad_reply", "it is not in the binary encoding, version 1"));
       reply = *readable;
     } while (reply.id != id_);
     return {};
@@ -88,8 +87,8 @@ class Remote final : public Backend {
         std::min(limit("agents"), room / RequestWriter::bytes_per_agent(description)));
   }
 
-  /// Makes a sentence, with the server's address, of the phrase about a bad reply.
-  Status placed(Status status) const {
+  /// Adds the server's address to the message about a bad reply.
+  Status with_address(Status status) const {
     if (status.code == "bad_reply") {
       status.message =
           join("a reply from ", connection_.address(), " is malformed: ", status.message, ".");

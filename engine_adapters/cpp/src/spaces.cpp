@@ -95,6 +95,7 @@ Status read_observations(const Json& forms, Description& description) {
     if (!status.ok()) return status;
     ObservationInfo& info = description.observations.back();
     info.variable_length = form["variable_length"].is_true() && info.space.shape.size() == 2;
+    info.has_unit_pixels = form["unit_pixels"].is_true() && holds_floats(info.space);
   }
   return description.observations.empty() ? expected("a list of observations") : Status{};
 }
@@ -109,6 +110,8 @@ Status read_actions(const Json& forms, Description& description) {
     if (info.mask_size != 0 && info.mask_size != total_choices(info.space)) {
       return expected("a mask_size that fits action '", info.name, "'");
     }
+    info.expects_mask = info.mask_size != 0 && form["masks"].text == "expected";
+    info.requires_mask = info.mask_size != 0 && form["masks"].text == "required";
     numbers += info.space.size;
     if (numbers > max_space_size) return expected("at most ", max_space_size, " action numbers");
   }
@@ -146,6 +149,7 @@ Status read_description(const Json& form, Description& description) {
   description.state_size = *state_size;
   description.decision_period =
       static_cast<int>(form["decision_period"].count(1, max_space_size).value_or(0));
+  description.decision_seconds = form["decision_seconds"].number;
   const Status status = read_observations(form["observations"], description);
   return status.ok() ? read_actions(form["actions"], description) : status;
 }

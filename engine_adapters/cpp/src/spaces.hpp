@@ -11,7 +11,7 @@ namespace policy_bridge::detail {
 /// The most numbers in one space, or in one agent's state or actions.
 constexpr std::size_t max_space_size = std::size_t{1} << 26;
 
-/// Reads a space in the sidecar's form. A refusal's message is a phrase for the caller to place.
+/// Reads a space in the sidecar's form. A refusal's message lacks the space's name.
 Status read_space(const Json& form, Space& space);
 
 /// Reads the `policy` object of a describe reply.
@@ -34,6 +34,11 @@ bool is_whole_action(const Space& space, std::size_t index, double value);
 /// Refuses a mask that its action cannot take. `action` is null if there is none of that name.
 Status refuse_mask(std::string_view name, const ActionInfo* action, std::size_t size,
                    const Description& description);
+
+inline Status refuse_missing_mask(const ActionInfo& action) {
+  return refuse("bad_mask", "mask '", action.name,
+                "': the sidecar requires it, and none came. Give it for every step.");
+}
 
 template <class Flag>
 Status validate_mask(std::string_view name, const Flag* allowed, std::size_t size,

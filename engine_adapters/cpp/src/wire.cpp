@@ -30,15 +30,15 @@ std::size_t width_of(std::string_view dtype) {
   return dtype == "float64" || dtype == "int64" || dtype == "uint64" ? 8 : 0;
 }
 
-struct Tensor {
+struct ListedTensor {
   std::string_view name, dtype;
   std::size_t offset, rows, count;
 };
 
-Status list_tensors(const Json& entries, std::vector<Tensor>& tensors, std::size_t& size) {
+Status list_tensors(const Json& entries, std::vector<ListedTensor>& tensors, std::size_t& size) {
   size = 0;
   for (const Json& entry : entries.items) {
-    Tensor tensor{entry["name"].text, entry["dtype"].text, size, 0, 1};
+    ListedTensor tensor{entry["name"].text, entry["dtype"].text, size, 0, 1};
     const std::size_t width = width_of(tensor.dtype);
     if (width == 0) return refuse("bad_reply", "'", tensor.name, "' has an unknown dtype");
     for (const Json& item : entry["shape"].items) {
@@ -193,11 +193,11 @@ Status StepReader::lay_out(std::string_view header, const Description& descripti
   if (fields["revision"].is_text() && fields["revision"].text != description.revision) {
     return refuse("stale_state", "the server's policy has been replaced.");
   }
-  std::vector<Tensor> tensors;
+  std::vector<ListedTensor> tensors;
   if (Status status = list_tensors(fields["tensors"], tensors, size_); !status.ok()) return status;
   slots_.clear();
   const auto place = [&](const std::string& name, std::size_t size, bool floats) {
-    const Tensor* tensor = find_named(tensors, name);
+    const ListedTensor* tensor = find_named(tensors, name);
     if (!tensor || tensor->rows != agents || tensor->count / agents != size ||
         (floats ? tensor->dtype != "float32"
                 : tensor->dtype != "int64" && tensor->dtype != "int8")) {

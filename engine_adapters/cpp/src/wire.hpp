@@ -1,6 +1,6 @@
 #pragma once
 
-// The protocol's binary encoding. A refusal with the code "bad_reply" has a phrase for a message.
+// The protocol's binary encoding. The caller completes the message of a "bad_reply".
 
 #include "batch.hpp"
 #include "json.hpp"

@@ -14,7 +14,10 @@ constexpr std::size_t greeting_size = 64, mechanism_at = 12, mechanism_size = 20
 constexpr std::size_t min_room = 16 << 10;
 constexpr std::size_t max_unsent_for_pong = 1 << 20;
 
-constexpr auto greeting_start = "\xFF\0\0\0\0\0\0\0\0\x7F\x03\x01NULL"sv;
+// libzmq hangs up on a whole greeting that names another mechanism than its own. So we send the
+// opening, which draws its greeting, and the rest only when that has come.
+constexpr auto greeting_opening = "\xFF\0\0\0\0\0\0\0\0\x7F\x03"sv;
+constexpr char greeting_rest[greeting_size - greeting_opening.size()] = "\x01NULL";
 // Split where a hex escape would swallow the letter after it.
 constexpr auto ready_command =
     "\x05READY\x0BSocket-Type\0\0\0\x06"
@@ -27,14 +30,22 @@ bool starts_with(std::string_view text, std::string_view start) {
   return text.substr(0, start.size()) == start;
 }
 
+/// A peer's words, made safe for a log.
+std::string printable(std::string_view words) {
+  std::string text(words.substr(0, 255));
+  std::replace_if(
+      text.begin(), text.end(), [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  return text;
+}
+
 }  // namespace
 
 void Zmtp::restart() {
   stage_ = Stage::greeting;
   sent_ = begin_ = end_ = 0;
   after_delimiter_ = false;
-  outbox_.assign(greeting_size, 0);
-  std::memcpy(outbox_.data(), greeting_start.data(), greeting_start.size());
+  outbox_.clear();
+  append(outbox_, greeting_opening.data(), greeting_opening.size());
 }
 
 void Zmtp::begin_message(std::size_t size) {
@@ -87,17 +98,22 @@ Status Zmtp::read_greeting() {
   std::string_view mechanism(reinterpret_cast<const char*>(bytes) + mechanism_at, mechanism_size);
   mechanism = mechanism.substr(0, mechanism.find('\0'));
   if (mechanism != "NULL") {
-    return refuse("bad_reply", "it asks for ", mechanism == "CURVE" ? "CURVE" : "another kind of",
+    return refuse("bad_reply", "it asks for ", printable(mechanism),
                   " security, which this client lacks. Start the server with --token.");
   }
   begin_ += greeting_size;
   stage_ = Stage::handshake;
+  append(outbox_, greeting_rest, sizeof greeting_rest);
   queue_command(ready_command.data(), ready_command.size());
   return {};
 }
 
 Status Zmtp::obey(std::string_view command) {
-  if (starts_with(command, error_name)) return refuse("bad_reply", "it refused the connection.");
+  if (starts_with(command, error_name)) {
+    // The reason follows the name and its own length.
+    const std::string_view reason = command.substr(std::min(command.size(), error_name.size() + 1));
+    return refuse("bad_reply", "it refused the connection ('", printable(reason), "').");
+  }
   if (stage_ == Stage::handshake) {
     if (!starts_with(command, "\x05READY")) return refuse("bad_reply", "it broke the handshake.");
     stage_ = Stage::ready;

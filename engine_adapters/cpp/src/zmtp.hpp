@@ -24,11 +24,11 @@ class Zmtp {
   Span<std::uint8_t> unsent() const { return {outbox_.data() + sent_, outbox_.size() - sent_}; }
   void mark_sent(std::size_t size);
 
-  /// Where the next bytes go, and how many fit. This ends the life of the last message.
+  /// Where the next bytes go, and how many fit. The last message is no longer valid.
   std::pair<std::uint8_t*, std::size_t> room();
   void mark_received(std::size_t size) { end_ += size; }
 
-  /// Works through what has arrived, up to the next whole message. A refusal's message is a phrase.
+  /// Reads what has arrived, up to the next whole message. A refusal's message lacks the address.
   Status next(std::optional<Span<std::uint8_t>>& message);
 
  private:

@@ -39,6 +39,9 @@ namespace PolicyBridge
         public PolicyRunner Runner { get; } = new PolicyRunner();
 
         /// <summary>Uses a compiled policy in place of the server.</summary>
+        public void UseCompiled(string description, CompiledCrowdStep step) => Runner.Policy = new CompiledPolicy(description, step);
+
+        /// <summary>The same for a class's <c>Step</c>, which serves one agent at a time and cannot sample.</summary>
         public void UseCompiled(string description, CompiledStep step) => Runner.Policy = new CompiledPolicy(description, step);
 
         private void Awake()
@@ -57,7 +60,7 @@ namespace PolicyBridge
             }
             Runner.DecisionPeriod = DecisionPeriod;
             Runner.Fallback = Fallback;
-            Runner.Tick();
+            Runner.Tick(Time.fixedDeltaTime);
         }
 
         private void OnDestroy() => Runner.Dispose();

@@ -28,6 +28,8 @@ struct ObservationInfo {
   Space space;
   /// A list of entities: fewer rows than the space has may be given, and zeros fill the rest.
   bool variable_length = false;
+  /// An image of floats that training saw from 0 to 1.
+  bool has_unit_pixels = false;
 };
 
 struct ActionInfo {
@@ -35,6 +37,8 @@ struct ActionInfo {
   Space space;
   /// The length of its mask, branches joined end to end, or 0 if it takes none.
   std::size_t mask_size = 0;
+  /// A step with no mask draws a warning if one is expected, and is refused if one is required.
+  bool expects_mask = false, requires_mask = false;
 };
 
 /// What a policy takes and gives, in the trained order.
@@ -46,6 +50,8 @@ struct Description {
   int decision_period = 0;
   std::vector<ObservationInfo> observations;
   std::vector<ActionInfo> actions;
+  /// Game time from one decision to the next in training, or 0 if unknown.
+  double decision_seconds = 0;
 };
 
 }  // namespace policy_bridge

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "policy_bridge/agent.hpp"
+#include "policy_bridge/compiled_code.hpp"
 
 namespace policy_bridge {
 
@@ -21,6 +22,9 @@ struct Server {
   std::string token{};
   /// A larger reply is refused unread.
   std::size_t max_reply_bytes = std::size_t{256} << 20;
+  /// For a server that the game starts: called on the stepping thread before each attempt to
+  /// connect, to set the address or to say why there is none.
+  std::function<Status(std::string& address)> locate{};
 };
 
 /// What an agent does when its step fails. Neither is ever a masked choice.
@@ -37,8 +41,8 @@ struct Options {
   Fallback fallback = Fallback::hold;
   /// Ticks from one decision to the next. 0 takes the policy's own period, or else 1.
   int decision_period = 0;
-  /// Hears of a period that differs from training, and of a replaced policy, on the stepping
-  /// thread.
+  /// Hears of a replaced policy, and of timing, masks or pixels that differ from training, on the
+  /// stepping thread.
   std::function<void(const std::string&)> on_warning{};
 };
 
@@ -53,10 +57,7 @@ class POLICY_BRIDGE_EXPORT Policy {
   /// Runs the class that `policy-bridge compile --to cpp` wrote, in this process.
   template <class Compiled>
   static Policy compiled(Options options = {}) {
-    auto step = [instance = std::make_shared<Compiled>()](auto... buffers) {
-      return instance->step(buffers...);
-    };
-    return from_function(Compiled::description(), std::move(step), std::move(options));
+    return from_code(detail::code_of<Compiled>(), std::move(options));
   }
 
   Policy(Policy&&) noexcept;
@@ -71,6 +72,9 @@ class POLICY_BRIDGE_EXPORT Policy {
 
   /// Counts a tick of the game. True for the first, and then once in each decision period.
   [[nodiscard]] bool tick();
+  /// The same for a tick of `seconds` of game time, with a warning if decisions come at another
+  /// rate than in training.
+  [[nodiscard]] bool tick(double seconds);
 
   /// Decides for all of `agents` in one request, and returns the first refusal, if any.
   ///
@@ -89,10 +93,9 @@ class POLICY_BRIDGE_EXPORT Policy {
 
  private:
   class Impl;
-  using StepFunction = std::function<const char*(const float*, const bool*, float*, float*)>;
 
   explicit Policy(std::unique_ptr<Impl> impl);
-  static Policy from_function(std::string_view description, StepFunction step, Options options);
+  static Policy from_code(detail::CompiledCode code, Options options);
 
   std::unique_ptr<Impl> impl_;
 };

@@ -5,9 +5,9 @@ namespace PolicyBridge.Internal
     using System.Text;
 
     /// <summary>One array of a batch, with a row for each agent, under its name on the wire.</summary>
-    internal sealed class Tensor
+    internal sealed class BatchArray
     {
-        public Tensor(int index, string name, Dtype dtype, int[] shape)
+        public BatchArray(int index, string name, Dtype dtype, int[] shape)
         {
             (Index, Name, Dtype, Shape) = (index, name, dtype, shape);
             Size = shape.Aggregate(1, (size, axis) => size * axis);
