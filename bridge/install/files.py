@@ -7,6 +7,7 @@ upgrade tells our old files from the user's edits.
 import hashlib
 import itertools
 import json
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,8 @@ from bridge.errors import BridgeError, listing
 from bridge.files import parse_json, read_text, reading, write_atomically
 
 MANIFEST = ".policy-bridge-manifest.json"
+# Godot neither imports nor exports a folder whose name begins with a dot.
+_LOCAL_FOLDER = ".policy_bridge"
 _BUILD_FOLDERS = frozenset({"__pycache__", ".godot", "bin", "build", "obj"})
 
 
@@ -83,6 +86,14 @@ def copy_files(files: Mapping[str, bytes], destination: Path, *, force: bool = F
     manifest = {"version": __version__, "files": wanted}
     write_atomically(destination / MANIFEST, json.dumps(manifest, indent=2) + "\n")
     return result
+
+
+def record_interpreter(project: Path) -> None:
+    """Tell an engine where this Python is: an editor started from an icon has no PATH to it."""
+    folder = project / _LOCAL_FOLDER
+    write_atomically(folder / ".gitignore", "# These settings hold for one machine.\n*\n")
+    settings = json.dumps({"python": sys.executable}, ensure_ascii=False)
+    write_atomically(folder / "settings.json", settings + "\n")
 
 
 def _digest(content: bytes) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bridge.assets import asset_path
 from bridge.errors import BridgeError
-from bridge.install.files import Installed, copy_files, files_under
+from bridge.install.files import Installed, copy_files, files_under, record_interpreter
 
 _CORE = "engine_adapters/cpp"
 _PLUGIN = "PolicyBridge"
@@ -41,9 +41,11 @@ def install_unreal(project: Path, *, companion: bool = False, force: bool = Fals
     if companion or (destination / _COMPANION).is_dir():
         files |= _plugin_files(_COMPANION)
     installed = copy_files(files, destination, force=force)
+    record_interpreter(root)
     installed.next_steps += [
         "Open the project and let it build the plugin, which needs a C++ toolchain.",
-        "Add a Policy Bridge component to an actor, and bind its On Observe and On Actions events.",
+        "Add a Policy Bridge component to an actor, and set its Model Path.",
+        "Bind the component's On Observe and On Actions events.",
     ]
     return installed
 

@@ -1,13 +1,17 @@
-// Stand-ins for what the component, crowd and subsystem use of Unreal. They test our logic, not our use of the engine.
+// Stand-ins for what the plugins use of Unreal. They test our logic, not our use of the engine.
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <functional>
 #include <future>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #define UCLASS(...)
@@ -43,10 +47,29 @@ struct FString {
 };
 
 struct FPlatformMisc {
-  static FString GetEnvironmentVariable(const char*) { return {}; }
+  static FString GetEnvironmentVariable(const char* Name) {
+    return std::getenv(Name) ? std::getenv(Name) : "";
+  }
 };
 
-template <class T>
+struct FFilePath {
+  FString FilePath;
+};
+
+template <class F>
+using TFunctionRef = std::function<F>;
+
+using FCriticalSection = std::recursive_mutex;
+
+struct FScopeLock {
+  explicit FScopeLock(FCriticalSection* Mutex) : Guard(*Mutex) {}
+  std::lock_guard<FCriticalSection> Guard;
+};
+
+#define MoveTemp std::move
+
+// A std::vector<bool> has no data(), so flags are kept as bytes.
+template <class Given, class T = std::conditional_t<std::is_same_v<Given, bool>, char, Given>>
 struct TArray : std::vector<T> {
   TArray() = default;
   TArray(std::initializer_list<T> Items) : std::vector<T>(Items) {}
@@ -56,6 +79,7 @@ struct TArray : std::vector<T> {
   T& Last() { return this->back(); }
   void Add(T Item) { this->push_back(std::move(Item)); }
   void Reset() { this->clear(); }
+  void SetNum(int32 Count) { this->resize(Count); }
   template <class F>
   void RemoveAll(F Test) {
     this->erase(std::remove_if(this->begin(), this->end(), Test), this->end());
@@ -133,6 +157,30 @@ struct UObject {
   std::shared_ptr<int> Life = std::make_shared<int>();
 };
 
+template <class T>
+T* Cast(UObject* Object) {
+  return dynamic_cast<T*>(Object);
+}
+
+inline UObject* GetTransientPackage() { return nullptr; }
+
+template <class T>
+T* NewObject(UObject*) {
+  static std::vector<std::unique_ptr<T>> Objects;
+  return Objects.emplace_back(std::make_unique<T>()).get();
+}
+
+template <class I>
+struct TScriptInterface {
+  TScriptInterface() = default;
+  template <class T>
+  TScriptInterface(T* Target) : Object(Target), Interface(Target) {}
+  UObject* GetObject() const { return Object; }
+  I* operator->() const { return Interface; }
+  UObject* Object = nullptr;
+  I* Interface = nullptr;
+};
+
 struct FSubsystemCollectionBase {};
 
 struct UWorldSubsystem : UObject {
@@ -148,3 +196,6 @@ struct UActorComponent : UObject {
   bool IsActive() const { return bAutoActivate; }
   bool bAutoActivate = false, bHasBegunPlay = false;
 };
+
+#include "json_reader.h"
+#include "system.h"

@@ -3,7 +3,9 @@
 #include <map>
 
 #include "HAL/PlatformMisc.h"
+#include "Misc/Paths.h"
 #include "Modules/ModuleManager.h"
+#include "PolicyBridgeServer.h"
 #include "PolicyBridgeSettings.h"
 
 IMPLEMENT_MODULE(FDefaultModuleImpl, PolicyBridge)
@@ -12,11 +14,22 @@ DEFINE_LOG_CATEGORY(LogPolicyBridge);
 
 namespace
 {
+	using FPolicyFactory = policy_bridge::Policy (*)(policy_bridge::Options);
 	// Not a TMap, whose string keys ignore case.
-	std::map<std::string, policy_bridge::Policy (*)(policy_bridge::Options)>& CompiledPolicies()
+	using FPolicyFactories = std::map<std::string, FPolicyFactory>;
+
+	/** By policy name. */
+	FPolicyFactories& CompiledPolicies()
 	{
-		static std::map<std::string, policy_bridge::Policy (*)(policy_bridge::Options)> Policies;
+		static FPolicyFactories Policies;
 		return Policies;
+	}
+
+	/** By their description, so that a header that two modules include counts once. */
+	FPolicyFactories& CompiledFrom(const std::string& ModelFileName)
+	{
+		static std::map<std::string, FPolicyFactories> Models;
+		return Models[ModelFileName];
 	}
 
 	policy_bridge::Options OptionsFrom(const FPolicyBridgeSettings& Settings)
@@ -41,19 +54,62 @@ namespace
 		Server.token = TCHAR_TO_UTF8(*Token);
 		return Server;
 	}
+
+	policy_bridge::Policy OpenModel(const FPolicyBridgeSettings& Settings)
+	{
+		policy_bridge::Server Server = ServerFrom(Settings);
+		Server.policy.clear();
+#if WITH_EDITOR
+		if (!Settings.bUseCompiledInEditor)
+		{
+			const FString Model = FPaths::ConvertRelativePathToFull(FPaths::ConvertRelativePathToFull(FPaths::ProjectDir()), Settings.ModelPath.FilePath);
+			Server.locate = [Own = FPolicyBridgeServer::For(Model)](std::string& Address) { return Own->Locate(Address); };
+			return policy_bridge::Policy::connect(Server, OptionsFrom(Settings));
+		}
+#endif
+		const std::string FileName = TCHAR_TO_UTF8(*FPaths::GetCleanFilename(Settings.ModelPath.FilePath));
+		const FPolicyFactories& Compiled = CompiledFrom(FileName);
+		if (Compiled.size() == 1)
+		{
+			return Compiled.begin()->second(OptionsFrom(Settings));
+		}
+		// Each step then fails with this reason, through the usual event and log line.
+		const std::string Reason = "Model Path: expected one compiled form of " + FileName + " in the game, found " + std::to_string(Compiled.size())
+			+ (Compiled.empty() ? ". Run `policy-bridge compile MODEL --to cpp -o Source/MODULE/NAME.cpp`, and build." : ". Give each model a file name of its own, and compile it once.");
+		Server.locate = [Reason](std::string&) { return policy_bridge::Status{"missing_file", Reason}; };
+		return policy_bridge::Policy::connect(Server, OptionsFrom(Settings));
+	}
+
+	policy_bridge::Policy OpenUnseeded(const FPolicyBridgeSettings& Settings)
+	{
+		if (!Settings.bAlwaysUseServer)
+		{
+			if (!Settings.ModelPath.FilePath.IsEmpty())
+			{
+				return OpenModel(Settings);
+			}
+			if (const auto Compiled = CompiledPolicies().find(TCHAR_TO_UTF8(*Settings.PolicyName)); Compiled != CompiledPolicies().end())
+			{
+				return Compiled->second(OptionsFrom(Settings));
+			}
+		}
+		return policy_bridge::Policy::connect(ServerFrom(Settings), OptionsFrom(Settings));
+	}
 }
 
-void FPolicyBridge::Register(const FString& PolicyName, policy_bridge::Policy (*Factory)(policy_bridge::Options))
+void FPolicyBridge::Offer(const char* ModelFileName, std::string Description, const FPolicyFactory Factory)
+{
+	CompiledFrom(ModelFileName)[std::move(Description)] = Factory;
+}
+
+void FPolicyBridge::Register(const FString& PolicyName, const FPolicyFactory Factory)
 {
 	CompiledPolicies()[TCHAR_TO_UTF8(*PolicyName)] = Factory;
 }
 
 policy_bridge::Policy FPolicyBridge::Open(const FPolicyBridgeSettings& Settings)
 {
-	const auto Compiled = CompiledPolicies().find(TCHAR_TO_UTF8(*Settings.PolicyName));
-	policy_bridge::Policy Policy = Settings.bAlwaysUseServer || Compiled == CompiledPolicies().end()
-		? policy_bridge::Policy::connect(ServerFrom(Settings), OptionsFrom(Settings))
-		: Compiled->second(OptionsFrom(Settings));
+	policy_bridge::Policy Policy = OpenUnseeded(Settings);
 	if (Settings.Seed >= 0)
 	{
 		Policy.set_seed(static_cast<std::uint64_t>(Settings.Seed));

@@ -27,9 +27,9 @@ void FPolicyBridgeCrowd::Join(UPolicyBridgeComponent* Component)
 	Members.Add(Component);
 }
 
-void FPolicyBridgeCrowd::Decide()
+void FPolicyBridgeCrowd::Decide(const float DeltaSeconds)
 {
-	bDue |= Policy.tick();
+	bDue |= Policy.tick(DeltaSeconds);
 	if (!bDue || !Agents.empty())
 	{
 		return;

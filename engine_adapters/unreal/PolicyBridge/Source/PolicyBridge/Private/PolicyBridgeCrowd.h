@@ -19,8 +19,8 @@ public:
 
 	void Join(UPolicyBridgeComponent* Component);
 
-	/** Counts a frame, and starts a decision if one is due and the last has been delivered. */
-	void Decide();
+	/** Counts a frame of game time, and starts a decision if one is due and the last has been delivered. */
+	void Decide(float DeltaSeconds);
 
 	/** Delivers the decision, if it has been made. */
 	void Deliver();

@@ -1,4 +1,4 @@
-// The core's JSON seam, over the engine's Json module.
+// The core's JSON parser, over the engine's Json module.
 
 #include "Core/json.hpp"
 #include "CoreMinimal.h"

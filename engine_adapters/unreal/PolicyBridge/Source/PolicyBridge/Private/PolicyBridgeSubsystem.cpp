@@ -39,10 +39,10 @@ void UPolicyBridgeSubsystem::Place(UPolicyBridgeComponent* Component)
 
 void UPolicyBridgeSubsystem::BeforeActorsTick(UWorld* World, ELevelTick, float)
 {
-	ForEachCrowd(World, &FPolicyBridgeCrowd::Deliver);
+	ForEachCrowd(World, [](FPolicyBridgeCrowd& Crowd) { Crowd.Deliver(); });
 }
 
-void UPolicyBridgeSubsystem::AfterActorsTick(UWorld* World, ELevelTick, float)
+void UPolicyBridgeSubsystem::AfterActorsTick(UWorld* World, ELevelTick, const float DeltaSeconds)
 {
 	if (World == GetWorld())
 	{
@@ -55,10 +55,10 @@ void UPolicyBridgeSubsystem::AfterActorsTick(UWorld* World, ELevelTick, float)
 		}
 		Newcomers.Reset();
 	}
-	ForEachCrowd(World, &FPolicyBridgeCrowd::Decide);
+	ForEachCrowd(World, [DeltaSeconds](FPolicyBridgeCrowd& Crowd) { Crowd.Decide(DeltaSeconds); });
 }
 
-void UPolicyBridgeSubsystem::ForEachCrowd(const UWorld* World, void (FPolicyBridgeCrowd::*Work)())
+void UPolicyBridgeSubsystem::ForEachCrowd(const UWorld* World, const TFunctionRef<void(FPolicyBridgeCrowd&)> Work)
 {
 	if (World != GetWorld() || World->IsPaused())
 	{
@@ -66,6 +66,6 @@ void UPolicyBridgeSubsystem::ForEachCrowd(const UWorld* World, void (FPolicyBrid
 	}
 	for (const TSharedPtr<FPolicyBridgeCrowd>& Crowd : Crowds)
 	{
-		(Crowd.Get()->*Work)();
+		Work(*Crowd);
 	}
 }

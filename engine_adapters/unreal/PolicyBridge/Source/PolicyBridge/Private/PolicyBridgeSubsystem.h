@@ -25,7 +25,7 @@ private:
 	void Place(UPolicyBridgeComponent* Component);
 	void BeforeActorsTick(UWorld* World, ELevelTick TickType, float DeltaSeconds);
 	void AfterActorsTick(UWorld* World, ELevelTick TickType, float DeltaSeconds);
-	void ForEachCrowd(const UWorld* World, void (FPolicyBridgeCrowd::*Work)());
+	void ForEachCrowd(const UWorld* World, TFunctionRef<void(FPolicyBridgeCrowd&)> Work);
 
 	TArray<TWeakObjectPtr<UPolicyBridgeComponent>> Newcomers;
 	TArray<TSharedPtr<FPolicyBridgeCrowd>> Crowds;

@@ -21,10 +21,19 @@ public:
 		Register(PolicyName, &policy_bridge::Policy::compiled<TCompiled>);
 	}
 
+	/** A compiled file calls this as its module loads, so that a Model Path with this file name finds it. */
+	template <typename TCompiled>
+	static bool OfferCompiled(const char* ModelFileName)
+	{
+		Offer(ModelFileName, TCompiled::description(), &policy_bridge::Policy::compiled<TCompiled>);
+		return true;
+	}
+
 	/** The compiled policy or the connection that the settings ask for. It returns at once. */
 	static policy_bridge::Policy Open(const FPolicyBridgeSettings& Settings);
 
 private:
+	static void Offer(const char* ModelFileName, std::string Description, policy_bridge::Policy (*Factory)(policy_bridge::Options));
 	static void Register(const FString& PolicyName, policy_bridge::Policy (*Factory)(policy_bridge::Options));
 };
 

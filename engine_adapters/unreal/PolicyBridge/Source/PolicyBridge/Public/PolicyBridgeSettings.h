@@ -2,6 +2,7 @@
 
 #include "CoreMinimal.h"
 #include "UObject/ObjectMacros.h"
+#include "UObject/SoftObjectPath.h"
 #include "PolicyBridgeSettings.generated.h"
 
 /** What an actor does when a decision fails. Neither is ever a masked choice. */
@@ -20,7 +21,15 @@ struct POLICYBRIDGE_API FPolicyBridgeSettings
 {
 	GENERATED_BODY()
 
-	/** Where `policy-bridge serve` listens. */
+	/** The model, from the project's folder. The editor serves it by itself, and a packaged game uses its compiled form. */
+	UPROPERTY(EditAnywhere, BlueprintReadWrite, Category = "Policy", meta = (RelativeToGameDir, FilePathFilter = "Models (*.onnx;*.tflite)|*.onnx;*.tflite"))
+	FFilePath ModelPath;
+
+	/** Use the model's compiled form in the editor too, as a packaged game will. */
+	UPROPERTY(EditAnywhere, BlueprintReadWrite, Category = "Policy")
+	bool bUseCompiledInEditor = false;
+
+	/** Where a `policy-bridge serve` that you started listens. It is used if there is no Model Path. */
 	UPROPERTY(EditAnywhere, BlueprintReadWrite, Category = "Policy")
 	FString Address = TEXT("tcp://127.0.0.1:5577");
 
@@ -32,7 +41,7 @@ struct POLICYBRIDGE_API FPolicyBridgeSettings
 	UPROPERTY(EditAnywhere, BlueprintReadWrite, Category = "Policy", AdvancedDisplay)
 	FString Token;
 
-	/** Ask the server even if a compiled policy is registered under this name. */
+	/** Ask the server at Address, whatever is compiled and whatever the Model Path. */
 	UPROPERTY(EditAnywhere, BlueprintReadWrite, Category = "Policy")
 	bool bAlwaysUseServer = false;
 
@@ -58,7 +67,9 @@ struct POLICYBRIDGE_API FPolicyBridgeSettings
 	/** FString's own == ignores case, and names do not. */
 	bool Matches(const FPolicyBridgeSettings& Other) const
 	{
-		return Address.Equals(Other.Address, ESearchCase::CaseSensitive)
+		return ModelPath.FilePath.Equals(Other.ModelPath.FilePath, ESearchCase::CaseSensitive)
+			&& bUseCompiledInEditor == Other.bUseCompiledInEditor
+			&& Address.Equals(Other.Address, ESearchCase::CaseSensitive)
 			&& PolicyName.Equals(Other.PolicyName, ESearchCase::CaseSensitive)
 			&& Token.Equals(Other.Token, ESearchCase::CaseSensitive)
 			&& bAlwaysUseServer == Other.bAlwaysUseServer
