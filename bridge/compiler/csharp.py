@@ -1,56 +1,84 @@
-"""Printing a program as C# 9 for .NET Standard 2.1, which Unity and Godot both take."""
+"""Printing a program as C# 9 for .NET Standard 2.1, which Unity and Godot both take.
+
+On .NET 8 the same file switches to vector kernels, which it holds behind `#if`.
+"""
 
 import functools
 import html
+import re
+from collections.abc import Sequence
+from pathlib import Path
 
-from bridge.compiler import printing
-from bridge.compiler.printing import Syntax, Unit
-from bridge.compiler.program import (
-    Dense,
-    Field,
-    Gather,
-    Instruction,
-    Map,
-    Program,
-    Reduce,
-    Require,
-    Run,
-)
+import numpy as np
+
+from bridge.arrays import Array
+from bridge.compiler import printing, toolchains
+from bridge.compiler.statements import Syntax
+from bridge.compiler.tensors.program import Field, Program, Require
+from bridge.compiler.unit import Unit, common_slots
 from bridge.spec import Box, Discrete
 
-_TEMPLATE = "policy.cs.in"
+_TEMPLATE, _KERNELS, _VECTORS = "policy.cs.in", "kernels.cs.in", "vectors.cs.in"
 # Keywords are in lower case, so only the members of object and the classes' own names can clash.
 _RESERVED = (
     *("Equals", "Finalize", "GetHashCode", "GetType", "MemberwiseClone", "ReferenceEquals"),
     *("ToString", "NamedObservations", "NamedMasks", "NamedActions"),
 )
-
-_number = functools.partial(
-    printing.float_literal, infinity="float.PositiveInfinity", nan="float.NaN"
+# Names in the kernels that the policy's own class would hide or clash with.
+_TAKEN = re.compile(
+    r"Kernel[A-Z].*|Weights|Constants|Offsets|Array|MathF|(Memory)?Marshal|Unsafe|LayoutKind"
+    r"|StructLayout"
 )
+_ENUMS = {
+    "map": "KernelFunction",
+    "dense": "KernelFunction",
+    "reduce": "KernelReduction",
+    "noise": "KernelDistribution",
+    "require": "KernelTest",
+}
+_LITERALS_PER_LINE = 5
+
+
+def _call(kind: str, variant: str, arguments: Sequence[str]) -> str:
+    first = [f"{_ENUMS[kind]}.{printing.pascal_case(variant)}"] if variant else []
+    call = f"k.{kind.title()}({', '.join([*first, *arguments])})"
+    return call if kind == "require" else f"{call};"
+
+
 _SYNTAX = Syntax(
-    {
-        **printing.C_FAMILY,
-        **printing.calls(lambda name: f"MathF.{name.title()}"),
-        "power": "MathF.Pow({}, {})",
-        "sigmoid": "1.0f / (1.0f + MathF.Exp(-{}))",
-    },
-    _number,
-    "Table{}",
+    call=_call,
+    refuse=lambda call, step: [f"if (!{call})", f"    return {_string(step.message)};"],
+    record=lambda _, fields: f"new({', '.join(fields)})",
+    number=functools.partial(
+        printing.float_literal, infinity="float.PositiveInfinity", nan="float.NaN"
+    ),
 )
 
 
 def print_csharp(unit: Unit) -> str:
     program = unit.program
+    sampled = program.sampled or program.deterministic
     inputs = printing.identifiers(
         program.observations, "observation", printing.pascal_case, _RESERVED
     )
     outputs = printing.identifiers(program.actions, "action", printing.pascal_case, _RESERVED)
+    refusals = _refusals(program)
+    codes = {message: code for code, message in refusals.items()}
+    codes |= {step.message: step.code for step in program.instructions if isinstance(step, Require)}
+    spelt = {code: _string(message) for code, message in refusals.items()}
     return printing.fill(
         _TEMPLATE,
-        **printing.common_slots(unit),
-        name=printing.class_name(unit.stem, _TEMPLATE),
+        **common_slots(unit),
+        name=_class_name(unit.stem),
         description=_string(unit.description),
+        can_sample="true" if program.sampled else "false",
+        seed_refusal=spelt.get("cannot_sample", "null"),
+        mask_refusal=spelt.get("bad_mask", "null"),
+        error_codes=[f'{_string(message)} => "{code}",' for message, code in codes.items()],
+        action_start=program.deterministic.action_start,
+        next_state_start=program.deterministic.next_state_start,
+        sampled_action_start=sampled.action_start,
+        sampled_next_state_start=sampled.next_state_start,
         observation_members=[
             line
             for field in program.observations
@@ -66,9 +94,62 @@ def print_csharp(unit: Unit) -> str:
         action_members=[
             line for field in program.actions for line in _action(field, outputs[field.name])
         ],
-        instructions=[line for step in program.instructions for line in _statement(step)],
-        constants=_constants(program),
+        deterministic=_SYNTAX.statements(program.deterministic),
+        sampled=_SYNTAX.statements(program.sampled) if program.sampled else [],
+        kernels=_kernels(),
+        arrays=[
+            *_array("KernelArray Weights = new KernelArray", program.weights),
+            *_array("KernelArray Constants = new KernelArray", program.constants),
+            *_array("int[] Offsets = Kernels.UnpackIntegers", program.offsets),
+        ],
     )
+
+
+def build_csharp(folder: Path, sources: Sequence[str]) -> list[str]:
+    write_csharp_driver(folder, sources)
+    return toolchains.dotnet_program(folder)
+
+
+def write_csharp_driver(folder: Path, sources: Sequence[str]) -> None:
+    toolchains.write_sources(folder, sources, ".cs")
+    policies = []
+    for source in sources:
+        name = f"global::{toolchains.class_in(source)}"
+        functions = f"OneByOne(new {name}().Step), CodeWithoutTable"
+        if "\n    public string? StepCrowd(" in source.replace("\r", ""):
+            functions = f"new {name}().StepCrowd, {name}.ErrorCode"
+        sizes = (f"{name}.{part}Size" for part in ("Observation", "Mask", "State", "Action"))
+        policies.append(f"({functions}, {', '.join(sizes)}),")
+    driver = printing.fill("driver.cs.in", policies=policies)
+    (folder / "driver.cs").write_text(driver, encoding="utf-8")
+
+
+def _class_name(stem: str) -> str:
+    name = printing.class_name(stem, _TEMPLATE)
+    return f"{name}Policy" if _TAKEN.fullmatch(name) else name
+
+
+def _refusals(program: Program) -> dict[str, str]:
+    """By code, the messages for a seed and for a lack of masks, where the policy refuses those."""
+    found = {} if program.sampled else {"cannot_sample": program.sampling_refusal}
+    missing = [field.missing for field in program.masks if field.missing]
+    return found | ({"bad_mask": missing[0]} if missing else {})
+
+
+def _kernels() -> list[str]:
+    """The vector kernels are printed for each width, since C# 9 cannot be generic over them."""
+    wide = printing.fill(_VECTORS, vector="Floats512", api="Simd512")
+    narrow = printing.fill(_VECTORS, vector="Floats", api="Simd")
+    return printing.fill(_KERNELS, wide=wide.splitlines(), narrow=narrow.splitlines()).splitlines()
+
+
+def _array(declaration: str, numbers: Array) -> list[str]:
+    """Strings would build faster still, but all of an assembly's may take only 16 MB."""
+    pairs = np.pad(numbers, (0, len(numbers) % 2)).view("<u8").tolist()
+    words = [f"0x{pair:X}," if pair else "0," for pair in pairs]
+    starts = range(0, len(words), _LITERALS_PER_LINE)
+    lines = ["".join(words[start : start + _LITERALS_PER_LINE]) for start in starts]
+    return [f"private static readonly {declaration}(new ulong[]", "{", *lines, "});"]
 
 
 def _string(text: str) -> str:
@@ -99,39 +180,3 @@ def _action(field: Field, identifier: str) -> list[str]:
     if isinstance(field.space, Box) and field.space.array_dtype.kind == "f":
         return _property(field, f"ReadOnlySpan<float> {identifier} => {_span('flat', field)};")
     return _property(field, f"ReadOnlySpan<int> {identifier} => {_span('whole', field)};")
-
-
-def _constants(program: Program) -> list[str]:
-    arrays = {f"Table{index}": table for index, table in enumerate(program.tables)}
-    arrays |= {f"Layer{i}": printing.widened(layer) for i, layer in enumerate(program.layers)}
-    lines = []
-    for name, array in arrays.items():
-        kind = "float" if array.dtype.kind == "f" else "int"
-        lines += ["", f"private static readonly {kind}[] {name} =", "{"]
-        lines += [*printing.number_lines(array, _number), "};"]
-    return lines
-
-
-def _statement(step: Instruction) -> list[str]:
-    match step:
-        case Map(size=1):
-            return [f"{_SYNTAX.assignment(step)};"]
-        case Map("tanh" | "sigmoid" as function, (Run(source, 1),), target, size):
-            scale, offset = ("1.0f", "0.0f") if function == "tanh" else ("0.5f", "0.5f")
-            return [f"ScaledTanh(m, {source}, {target}, {size}, {scale}, {offset});"]
-        case Map():
-            return [f"for (int i = 0; i < {step.size}; i++) {_SYNTAX.assignment(step)};"]
-        case Gather(places, target, size):
-            return [
-                f"for (int i = 0; i < {size}; i++) m[{target} + i] = m[Table{places.index}[i]];"
-            ]
-        case Reduce(function, source, length, target, size):
-            return [f"{function.title()}Of(m, {source}, {length}, {target}, {size});"]
-        case Dense(layer, source, inputs, target):
-            return [f"Dense(Layer{layer}, m.AsSpan({source}, {inputs}), m.AsSpan({target}));"]
-        case Require(test, source, size, message, low, high):
-            bounds = f", {_number(low)}, {_number(high)}" if test == "whole" else ""
-            return [
-                f"if (!All{printing.pascal_case(test)}(m.AsSpan({source}, {size}){bounds}))",
-                f"    return {_string(message)};",
-            ]

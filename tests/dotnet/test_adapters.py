@@ -7,8 +7,8 @@ import socket
 import numpy as np
 import pytest
 
-from bridge.compiler.compiling import make_unit
 from bridge.compiler.languages import CSHARP
+from bridge.compiler.unit import make_unit
 from bridge.install.csharp import install_godot_csharp, install_unity
 from tests.conformance.served import assert_actions
 from tests.support import dotnet

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from bridge.samples import SAMPLES
+from tests.conformance.peer import pending_address
 from tests.support import dotnet
 from tests.support.servers import serving
 
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.dotnet
 
 def names_in(checks):
     source = (dotnet.SOURCES / "Harness" / f"{checks}.cs").read_text(encoding="utf-8")
-    return re.findall(r"^    public void (\w+)\(\)", source, re.MULTILINE)
+    return re.findall(r"^ +public void (\w+)\(\)", source, re.MULTILINE)
 
 
 @functools.cache
@@ -35,8 +36,11 @@ def assert_passed(outcome):
 
 @pytest.fixture(scope="module")
 def socket_outcomes():
-    with serving(SAMPLES["recurrent"].model, SAMPLES["mixed"].model, "--token", "secret") as server:
-        return outcomes("SocketChecks", server.address, POLICY_BRIDGE_TOKEN="secret")
+    with (
+        serving(SAMPLES["recurrent"].model, SAMPLES["mixed"].model, "--token", "secret") as server,
+        pending_address() as pending,
+    ):
+        return outcomes("SocketChecks", server.address, pending, POLICY_BRIDGE_TOKEN="secret")
 
 
 @pytest.fixture(scope="module")
@@ -72,3 +76,7 @@ def test_socket(check, socket_outcomes):
 @pytest.mark.parametrize("check", names_in("HostChecks"))
 def test_host(check, host_outcomes):
     assert_passed(host_outcomes[check])
+
+
+def test_the_schola_companions_build_rules(tmp_path):
+    assert_passed(*outcomes("ScholaRulesChecks", tmp_path).values())

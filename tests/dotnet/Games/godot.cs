@@ -10,7 +10,7 @@ public static class Game
         var node = new PolicyNode { Address = arguments[1], DeadlineMilliseconds = int.Parse(arguments[2]) };
         if (arguments[1] == "compiled")
         {
-            node.UseCompiled(Brain.Description, new Brain().Step);
+            node.UseCompiled(Brain.Description, new Brain().StepCrowd);
         }
         new Replay(arguments[0]).Play(node.Runner, () => node._PhysicsProcess(1.0 / 60));
         node._Notification((int)Godot.GodotObject.NotificationPredelete);

@@ -14,7 +14,7 @@ public static class Game
         Send("Awake");
         if (arguments[1] == "compiled")
         {
-            behaviour.UseCompiled(Brain.Description, new Brain().Step);
+            behaviour.UseCompiled(Brain.Description, new Brain().StepCrowd);
         }
         new Replay(arguments[0]).Play(behaviour.Runner, () => Send("FixedUpdate"));
         Send("OnDestroy");
@@ -54,6 +54,11 @@ namespace UnityEngine
         public TooltipAttribute(string tooltip)
         {
         }
+    }
+
+    public static class Time
+    {
+        public static float fixedDeltaTime => 0.02f;
     }
 
     public static class Debug

@@ -35,6 +35,45 @@ internal sealed class BatchChecks
         Check.Sequence(_batch[0].Floats("echo").ToArray(), 0, 255, -1, 0.5f, 6, 0, 0);
     }
 
+    public void ACrowdIsOneCallWithItsRowsInterleavedAndItsSeed()
+    {
+        var calls = new List<string>();
+        using var policy = new CompiledPolicy(Senses.Replace("\"can_sample\": false", "\"can_sample\": true"), (agents, observations, _, _, seed, actions) =>
+        {
+            calls.Add($"{agents} {seed}");
+            return observations.TryCopyTo(actions) ? null : "no room";
+        });
+        _batch.Resize(2);
+        _batch[1].Observe("camera", new byte[] { 7, 8 });
+        _batch[1].Observe("gear", 1);
+        _batch[1].Observe("foes", new[] { 5, 6 });
+        policy.Step(_batch);
+        _batch.Seed = 0;
+        policy.Step(_batch);
+        policy.Step(_batch);
+        Check.Sequence(calls, "2 -1", "2 0", "2 2783377641436327");
+        Check.Sequence([.. _batch[0].Floats("echo"), .. _batch[1].Floats("echo")], 0, 255, -1, 1, 2, 3, 4, 7, 8, 1, 5, 6, 0, 0f);
+    }
+
+    public void PixelsUpTo255WhereTrainingSawUpTo1DrawOneWarning()
+    {
+        const string Camera = """
+            {"name": "camera", "revision": "r", "state_size": 0, "can_sample": false,
+             "observations": [{"name": "eye", "dtype": "float32", "unit_pixels": true, "space": {"type": "box", "shape": [3, 20, 20]}}],
+             "actions": [{"name": "a", "mask_size": 0, "space": {"type": "box", "shape": [1]}}]}
+            """;
+        using var policy = new CompiledPolicy(Camera, (_, _, _, _) => null);
+        var batch = new Batch(policy.Describe());
+        var warnings = new List<string>();
+        batch.Warned += warnings.Add;
+        foreach (float brightness in new[] { 0, 1.5f, 200, 255 })
+        {
+            batch[0].Observe("eye", Enumerable.Range(0, 1200).Select(i => i < 1000 ? 0 : brightness).ToArray());
+            policy.Step(batch);
+        }
+        Check.Sequence(warnings, "observation 'eye': expected pixels from 0 to 1, got 200. Divide them by 255.");
+    }
+
     public void HalfAnEntityIsRefused() => Check.Refuses("bad_observation", "fewer whole rows", () => _batch[0].Observe("foes", new float[3]));
 
     public void BytesAreNotTakenForFractions() => Check.Refuses("bad_observation", "1/255", () => _batch[0].Observe("foes", new byte[4]));

@@ -1,17 +1,18 @@
 namespace Harness;
 
 /// <summary>A policy that can be worked out by hand: <c>move</c> is x plus the decisions so far, and <c>spell</c> the last allowed.</summary>
-internal sealed class Counter(int decisionPeriod = 1)
+internal sealed class Counter(int decisionPeriod = 1, string masks = "expected")
 {
     public bool IsBroken { get; set; }
 
     public IPolicy Policy => new CompiledPolicy(
         $$$"""
         {"name": "counter", "revision": "r", "state_size": 1, "decision_period": {{{decisionPeriod}}}, "can_sample": false,
+         "decision_seconds": 0.125,
          "observations": [{"name": "x", "dtype": "float32", "space": {"type": "box", "shape": [1]}}],
          "actions": [
            {"name": "move", "mask_size": 0, "space": {"type": "box", "shape": [1], "low": 0.5}},
-           {"name": "spell", "mask_size": 3, "space": {"type": "discrete", "n": 3, "start": 1}}]}
+           {"name": "spell", "mask_size": 3, "masks": "{{{masks}}}", "space": {"type": "discrete", "n": 3, "start": 1}}]}
         """,
         Step);
 
@@ -64,4 +65,12 @@ internal sealed record Idler : IAgent
     }
 
     public void Act(AgentView view) => Acts++;
+}
+
+/// <summary>A wizard that never gives its masks.</summary>
+internal sealed class Unmasked(Wizard wizard) : IAgent
+{
+    public void Observe(AgentView view) => wizard.Observe(view);
+
+    public void Act(AgentView view) => wizard.Act(view);
 }

@@ -32,6 +32,38 @@ internal sealed class RunnerChecks
         Check.Equal(true, _events.Single().Contains("period of 8, but the game's is 2"));
     }
 
+    public void AnotherTimeBetweenDecisionsDrawsOneWarning()
+    {
+        _runner.Policy = new Counter(decisionPeriod: 8).Policy;
+        foreach (double ticksPerSecond in new[] { 60, 120 })
+        {
+            Check.Sequence(_events);
+            for (int tick = 0; tick < 24; tick++)
+            {
+                _runner.Tick(1 / ticksPerSecond);
+            }
+        }
+        Check.Equal(true, _events.Single().Contains("every 125 ms of game time, but decides every 66.7 ms"));
+    }
+
+    public void AgentsThatGiveNoMasksDrawOneWarning()
+    {
+        _runner.Remove(_wizard);
+        _runner.Add(new Unmasked(_wizard));
+        Tick(3);
+        Check.Sequence(_wizard.Moves, 10, 11, 12);
+        Check.Equal(true, _events.Single().Contains("'spell' was trained with a mask"));
+    }
+
+    public void ARequiredMaskThatIsMissingIsRefused()
+    {
+        _runner.Policy = new Counter(masks: "required").Policy;
+        _runner.Remove(_wizard);
+        _runner.Add(new Unmasked(_wizard));
+        Tick(2);
+        Check.Sequence(_events, "bad_mask");
+    }
+
     public void AHeldChoiceThatBecomesMaskedIsReplaced()
     {
         _runner.Policy = new Counter(decisionPeriod: 3).Policy;

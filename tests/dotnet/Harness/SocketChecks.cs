@@ -4,8 +4,8 @@ using System.Net.Sockets;
 
 namespace Harness;
 
-/// <summary>The server at <paramref name="address"/> has the sample policies <c>recurrent</c> and <c>mixed</c>.</summary>
-internal sealed class SocketChecks(string address)
+/// <summary>The server at <paramref name="address"/> has the sample policies <c>recurrent</c> and <c>mixed</c>; a connection to <paramref name="pending"/> never completes.</summary>
+internal sealed class SocketChecks(string address, string pending)
 {
     private static readonly TimeSpan Patience = TimeSpan.FromSeconds(30);
     private static readonly TimeSpan Never = TimeSpan.FromDays(1);
@@ -75,6 +75,44 @@ internal sealed class SocketChecks(string address)
         }
         Check.Equal("timeout", errors.Single().Code);
         Check.Equal(true, errors[0].Message.Contains(silent.LocalEndpoint.ToString()!));
+    }
+
+    public void APendingConnectionCostsOneDeadlineAndNotOneForEachTick()
+    {
+        using var policy = new SocketPolicy(pending, timeout: TimeSpan.FromSeconds(0.3));
+        var clock = Stopwatch.StartNew();
+        for (int tick = 0; tick < 30; tick++)
+        {
+            Check.Refuses("timeout", "no connection", () => policy.Describe());
+        }
+        Check.Equal(true, clock.Elapsed.TotalSeconds is > 0.25 and < 15 * 0.3);
+    }
+
+    public void APeersRefusalStaysTheReasonBetweenAttempts()
+    {
+        using var listener = new TcpListener(IPAddress.Loopback, 0);
+        listener.Start();
+        using SocketPolicy policy = Silent(listener, TimeSpan.FromMilliseconds(2));
+        var peers = new List<Socket>();
+        var codes = new List<string>();
+        while (peers.Count < 5)
+        {
+            if (listener.Pending())
+            {
+                peers.Add(listener.AcceptSocket());
+                peers[^1].Send([0xFF, .. new byte[8], 0x7F, 3, 1, .. "CURVE"u8, .. new byte[47]]);
+            }
+            try
+            {
+                policy.Describe();
+            }
+            catch (PolicyException error)
+            {
+                codes.Add(error.Code);
+            }
+        }
+        peers.ForEach(peer => peer.Dispose());
+        Check.Sequence(codes.SkipWhile(code => code == "timeout").Distinct(), "bad_reply");
     }
 
     private static SocketPolicy Silent(TcpListener listener, TimeSpan timeout) => new($"tcp://{listener.LocalEndpoint}", timeout: timeout);
