@@ -52,8 +52,9 @@ fuzz: $(VENV)/.installed-dev
 samples: $(VENV)/.installed-dev
 	$(BIN)/python sample_models/train.py
 
-schema: $(VENV)/.installed
+schema: $(VENV)/.installed-dev
 	$(BIN)/python -m bridge.spec > docs/sidecar.schema.json
+	$(BIN)/python -m tests.conformance.known_fields
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
