@@ -160,12 +160,13 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def back_up(path: Path) -> Path | None:
-    """Copy a sidecar that is about to be replaced to `NAME.bak`, or the first free `NAME.bakN`."""
+    """Copy a file that is about to be replaced to `NAME.bak`, or the first free `NAME.bakN`."""
     if not path.exists():
         return None
     names = (f"{path.name}.bak{number if number > 1 else ''}" for number in itertools.count(1))
     copy = next(copy for copy in map(path.with_name, names) if not copy.exists())
-    write_atomically(copy, read_bytes(path, limit=MAX_SIDECAR_BYTES))
+    with replacing(copy) as scratch:
+        shutil.copyfile(path, scratch)
     return copy
 
 

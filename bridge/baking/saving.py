@@ -8,12 +8,13 @@ import onnx
 from bridge.arrays import Array
 from bridge.baking.graph import Baked
 from bridge.checking import Batch
-from bridge.errors import BridgeError, first_line
-from bridge.files import write_atomically
+from bridge.errors import BridgeError, first_line, warn_user
+from bridge.files import back_up, write_atomically
 from bridge.local_policy import LocalPolicy
 from bridge.lowering.bindings import match_inputs
 from bridge.lowering.evaluation import encode_rows
-from bridge.models import OnnxModel
+from bridge.lowering.graph import GRAPH_NAME
+from bridge.models import OnnxModel, open_model
 from bridge.models.sessions import GraphError, open_session, run_session
 from bridge.policy import Step
 from bridge.spec import Spec
@@ -51,6 +52,8 @@ def save_baked(policy: LocalPolicy, baked: Baked, output: Path) -> Agreement:
             "Choose another name for the baked model, or remove that file."
         )
     agreement = check_baked(policy, baked)
+    if output.exists() and not _is_baked(output):
+        warn_user(f"{output} was no baked model, so it is kept as {back_up(output)}.")
     write_atomically(output, baked.model.SerializeToString())
     return agreement
 
@@ -84,6 +87,15 @@ def check_baked(policy: LocalPolicy, baked: Baked) -> Agreement:
     return verify(
         policy, run, [name for name in spec.graph_masked if name in policy.spec.mask_sizes]
     )
+
+
+def _is_baked(path: Path) -> bool:
+    """Whether baking can make it again, as it cannot an export."""
+    try:
+        model = open_model(path)
+    except BridgeError:
+        return False
+    return isinstance(model, OnnxModel) and model.stored.graph.name == GRAPH_NAME
 
 
 def every_mask(spec: Spec, batch: Batch) -> dict[str, Array]:

@@ -23,6 +23,7 @@ from bridge.cli.inspect import inspect
 from bridge.cli.install import install
 from bridge.cli.output import say, warn
 from bridge.cli.parity import parity
+from bridge.cli.play import play
 from bridge.cli.serve import keygen, serve
 from bridge.cli.watch import watch
 from bridge.errors import BridgeError, quotes_removed
@@ -39,16 +40,19 @@ app = typer.Typer(
 )
 # In the order in which a user meets them. Longer summaries are cut short at 80 columns.
 app.command(short_help="Play a sample policy through the socket.")(demo)
-app.command(short_help="Export a Stable-Baselines3 checkpoint as ONNX.")(export)
+app.command(short_help="Export a trainer's checkpoint as ONNX.")(export)
 app.command(short_help="Show which numbers of a model become which action.")(inspect)
 app.command(short_help="Write a model's sidecar, so that it needs no arguments.")(init)
 app.command(short_help="Turn raw outputs into named actions.")(decode)
+app.command(short_help="Score a policy in its game, beside random play.")(play)
 app.command(short_help="Compare with recorded actions, and explain any difference.")(parity)
 app.command(short_help="Serve policies over ZeroMQ.")(serve)
 app.command(short_help="Show a running server's traffic and timings.")(watch)
 app.command(short_help="Make CURVE keys for a server or a client.")(keygen)
 app.command(short_help="Make one ONNX file that gives finished actions.")(bake)
-app.command("compile", short_help="Make one GDScript, C# or C++ file of a policy.")(compile_model)
+app.command("compile", short_help="Make one GDScript, C#, C or C++ file of a policy.")(
+    compile_model
+)
 app.add_typer(install, name="install")
 
 

@@ -45,6 +45,7 @@ def say_assumptions(spec: "Spec") -> None:
 
 def _report(resolved: "Resolved", revision: str, obstacle: str | None) -> dict[str, Any]:
     from bridge.normalizers import normalizers_inside
+    from bridge.readers import settings_hint
     from bridge.spec.description import describe
     from bridge.spec.explanation import explain_outputs
     from bridge.spec.sidecar import to_document
@@ -57,6 +58,7 @@ def _report(resolved: "Resolved", revision: str, obstacle: str | None) -> dict[s
         **describe(spec, path.stem, revision, normalizers_inside(resolved.model, spec)),
         "free_batch": obstacle is None,
         "numbers": [meaning._asdict() for meaning in explain_outputs(spec)],
+        "settings_found": settings_hint(resolved.model, spec),
         "assumptions": spec.assumptions,
         "spec": to_document(spec),
     }
@@ -64,6 +66,7 @@ def _report(resolved: "Resolved", revision: str, obstacle: str | None) -> dict[s
 
 def _say_report(resolved: "Resolved", obstacle: str | None) -> None:
     from bridge.normalizers import normalizers_inside
+    from bridge.readers import settings_hint
     from bridge.spec.explanation import explain_observation
 
     spec = resolved.spec
@@ -114,6 +117,8 @@ def _say_report(resolved: "Resolved", obstacle: str | None) -> None:
     say("\nWhat each number is")
     say_table(("number", "action", "role", "rule"), _number_lines(spec))
     say_assumptions(spec)
+    if hint := settings_hint(resolved.model, spec):
+        say(f"\nnote: {hint}")
 
 
 def _say_labels(spaces: "NamedSpaces") -> None:

@@ -143,7 +143,7 @@ def _read(model: Model, given: LoadArguments, *, afresh: bool) -> Resolved:
         return Resolved(model, spec, f"the reader for {spec.exporter}", is_from_reader=True)
     if stored := (embedded_spec(model) if afresh else None) or stored_spec(model):
         return Resolved(model, rename_actions(stored.spec, given, stored.source), stored.source)
-    raise unknown_exporter(model)
+    raise unknown_exporter(model, given)
 
 
 def _spaces(space: object, argument: str, bare_name: str) -> NamedSpaces | None:

@@ -16,6 +16,7 @@ from bridge.models.graphs import in_running_order, upstream
 
 # The newest opset that Unity's and Unreal's own runtimes have long had in common.
 OPSET = 15
+GRAPH_NAME = "policy"
 _IR_VERSION = 8
 _AGENTS = "agents"
 
@@ -83,7 +84,7 @@ class GraphWriter:
                 names[:] = [name and ports.get(name, prefix + name) for name in names]
         graph = onnx.helper.make_graph(
             nodes,
-            "policy",
+            GRAPH_NAME,
             [_declare(name, rows) for name, rows in self._inputs.items()],
             [_declare(name, rows) for name, rows in self._outputs.items()],
         )

@@ -20,6 +20,7 @@ FORMAT_VERSIONS = (1, 2)
 METADATA_KEY = "policy_bridge.sidecar"
 SUFFIX = ".bridge.json"
 _LINE_WIDTH = 100
+_FOR_PEOPLE = ("exporter", "assumptions", "statistics")
 # The origin rides on "$schema", the only key outside the Spec that every release accepts.
 _SCHEMA_NAME = "urn:policy-bridge:sidecar"
 _ORIGIN_MARK = "#export="
@@ -128,12 +129,17 @@ def json_schema() -> dict[str, Any]:
     }
 
 
-def _settings(spec: Spec) -> dict[str, Any]:
-    # Read back first, so that a Spec and its sidecar, where 1.0 is 1, are spelt alike.
-    document = to_document(from_document(to_document(spec), "the Spec"))
-    for observation in document["observations"]:
-        observation.pop("statistics", None)
-    return {k: v for k, v in document.items() if k not in ("exporter", "assumptions")}
+def _settings(value: Any) -> Any:
+    """Plain values, in which 1.0 is 1 and a default is left out however it was spelt."""
+    if isinstance(value, Record):
+        return {"kind": type(value).__name__} | {
+            field.name: _settings(getattr(value, field.name))
+            for field in msgspec.structs.fields(value)
+            if getattr(value, field.name) != field.default and field.name not in _FOR_PEOPLE
+        }
+    if isinstance(value, tuple):
+        return [_settings(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _later_features(value: object) -> Iterator[tuple[int, str]]:

@@ -162,6 +162,14 @@ def test_an_output_that_would_lose_or_hide_something_is_refused(output, cli, tmp
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_another_model_at_the_output_is_kept_and_an_earlier_bake_is_not(cli, tmp_path):
+    model, other = made_up.adder(tmp_path / "adder.onnx"), tmp_path / "other.onnx"
+    shutil.copy(model, other)
+    assert "kept as" in cli("bake", model, "-o", other).err
+    assert "kept as" not in cli("bake", model, "-o", other).err
+    assert [path.read_bytes() for path in tmp_path.glob("*.bak*")] == [model.read_bytes()]
+
+
 @pytest.mark.parametrize("skew", [0.01, 0.001])
 def test_a_result_that_fails_its_check_replaces_nothing(cli, tmp_path, monkeypatch, skew):
     class Skewed(Builder):
