@@ -17,6 +17,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from bridge.client import connect
     from bridge.decoding import decode
+    from bridge.drift.assertion import assert_no_drift
     from bridge.exporting.exporter import export
     from bridge.exporting.recording import RecordTrace, trace_callback
     from bridge.hosting.dotnet import load_dotnet, to_dotnet
@@ -32,6 +33,7 @@ _HOMES = {
     "RecordTrace": "bridge.exporting.recording",
     "Spec": "bridge.spec",
     "Step": "bridge.policy",
+    "assert_no_drift": "bridge.drift.assertion",
     "assert_parity": "bridge.parity.assertion",
     "connect": "bridge.client",
     "decode": "bridge.decoding",
@@ -50,6 +52,7 @@ __all__ = [
     "Spec",
     "Step",
     "__version__",
+    "assert_no_drift",
     "assert_parity",
     "connect",
     "decode",

@@ -17,6 +17,7 @@ from bridge.cli.bake import bake
 from bridge.cli.compile import compile_model
 from bridge.cli.decode import decode
 from bridge.cli.demo import demo
+from bridge.cli.drift import drift
 from bridge.cli.export import export
 from bridge.cli.init import init
 from bridge.cli.inspect import inspect
@@ -45,6 +46,7 @@ app.command(short_help="Show which numbers of a model become which action.")(ins
 app.command(short_help="Write a model's sidecar, so that it needs no arguments.")(init)
 app.command(short_help="Turn raw outputs into named actions.")(decode)
 app.command(short_help="Score a policy in its game, beside random play.")(play)
+app.command(short_help="Name what a game does differently from a healthy one.")(drift)
 app.command(short_help="Compare with recorded actions, and explain any difference.")(parity)
 app.command(short_help="Serve policies over ZeroMQ.")(serve)
 app.command(short_help="Show a running server's traffic and timings.")(watch)
