@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from bridge import BridgeError
@@ -31,7 +33,10 @@ def test_a_code_page_is_never_guessed(tmp_path):
 
 
 def test_a_file_past_its_limit_is_refused_unread(tmp_path):
-    with (tmp_path / "huge").open("wb") as file:
-        file.truncate(2**36)
-    with pytest.raises(BridgeError, match="at most 67,108,864 bytes"):
-        read_text(tmp_path / "huge")
+    (tmp_path / "huge").write_bytes(bytes(2**22))
+    tracemalloc.start()
+    with pytest.raises(BridgeError, match="at most 1,048,576 bytes, got 4,194,304"):
+        read_text(tmp_path / "huge", limit=2**20)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**19

@@ -12,7 +12,7 @@ from bridge.lowering import Builder
 from bridge.lowering.actions import decode_actions
 from bridge.lowering.fit import invalid_choices
 from bridge.models.sessions import Session, open_session, run_session
-from bridge.spec import Categorical, Expose, ExposeWeight, MaskInput, Spec
+from bridge.spec import Action, Categorical, Expose, ExposeWeight, MaskInput, Spec
 from bridge.spec.steps import RememberingStep
 
 
@@ -37,10 +37,7 @@ class Decoder:
         self.widths = {output.name: output.width for output in spec.outputs if output.name in read}
         # Outside the graph, neither its inner tensors nor its mask inputs can be reached.
         self.spec = spec.replace(
-            actions=tuple(
-                replace(a, masks=None, inner=None, sampling=None if a.inner else a.sampling)
-                for a in spec.actions
-            ),
+            actions=tuple(map(_from_outside, spec.actions)),
             inputs=tuple(port for port in spec.inputs if not isinstance(port, MaskInput)),
         )
         self.with_logits = [a for a in self.spec.actions if isinstance(a.sampling, Categorical)]
@@ -51,6 +48,12 @@ class Decoder:
         rows = self.check(outputs)
         agents = len(next(iter(rows.values())))
         allowed = {} if masks is None else self._checker.masks(masks, agents) or {}
+        if missing := [name for name in self._checker.mask_needs if name not in allowed]:
+            raise BridgeError(
+                f"masks: expected one for {listing(missing)}, as the sidecar requires, got none. "
+                "Pass masks that are true for the allowed choices.",
+                "bad_mask",
+            )
         feeds = {f"raw/{name}": array for name, array in rows.items()}
         feeds |= {f"mask/{name}": mask for name, mask in allowed.items()}
         results = run_session(self._session(tuple(sorted(allowed))), None, feeds)
@@ -129,6 +132,12 @@ class Decoder:
                 builder.output(f"action/{name}", value)
             self._sessions[masked] = open_session(builder.finish())
         return self._sessions[masked]
+
+
+def _from_outside(action: Action) -> Action:
+    masks = action.masks if action.reading.has_scores else None
+    sampling = None if action.inner else action.sampling
+    return replace(action, inner=None, sampling=sampling, masks=masks)
 
 
 def _is_list_of_tables(outputs: object) -> bool:

@@ -1,5 +1,8 @@
 """Encoding steps and action rules, on a model that echoes its input, against hand-worked values."""
 
+import functools
+import math
+
 import numpy as np
 import pytest
 
@@ -78,6 +81,38 @@ def test_a_mask_overrules_the_scores_of_every_kind_of_choice(echo):
     masked = policy.act(scores, masks={"aim": [0, 1, 0, 1, 0], "keys": [1, 0, 0, 1, 1, 1]})
     assert masked["aim"].tolist() == [1, 0]
     assert masked["keys"].tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("score", [float(np.finfo(np.float32).min), -np.inf])
+def test_an_allowed_choice_wins_even_with_the_lowest_score(tmp_path, score):
+    text = "g (float[N,3] x) => (float[N,3] y) { y = Add(x, bias) }"
+    model = open_model(save_graph(tmp_path / "m.onnx", text, bias=[0, score, score]))
+    spec = plain_spec((3,), 3, actions=(Action("a", Discrete(3), "y", (0, 1, 2), ("argmax",)),))
+    assert LocalPolicy(model, spec).act([0, 0, 0], masks={"a": [0, 0, 1]})["a"] == 2
+
+
+def splitmix_uniform(seed, row, stream, place):
+    """SplitMix64's mixer over the counter that bridge/noise.py describes, in plain integers."""
+
+    def mix(bits):
+        bits %= 2**64
+        bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
+        return bits ^ bits >> 31
+
+    golden = 0x9E3779B97F4A7C15
+    start = mix(mix((seed + 1) * golden) + row * golden)
+    return ((mix(start + ((stream << 32) + place + 1) * golden) >> 12) + 0.5) / 2**52
+
+
+def test_a_seed_gives_these_very_draws(sampler):
+    drawn = sampler.step(np.tile([1, 0, 0], (20, 1)), seed=7).actions
+    for row in range(20):
+        uniform = functools.partial(splitmix_uniform, 7, row)
+        normal = math.sqrt(-2 * math.log(uniform(0, 0))) * math.cos(2 * math.pi * uniform(0, 1))
+        assert drawn["move"][row, 0] == pytest.approx(1 + 2 * normal, abs=1e-5)
+        assert drawn["gear"][row] == (uniform(2, 1) > uniform(2, 0))
+        assert drawn["fire"][row] == (uniform(4, 0) > 0.5)
 
 
 @pytest.fixture
