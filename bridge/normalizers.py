@@ -1,6 +1,7 @@
 """Finding the normaliser that a policy applies to its observations, and its statistics."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,8 @@ from bridge.arrays import Array, to_plain
 from bridge.models import Model, OnnxModel
 from bridge.models.graphs import attributes, extract, upstream
 from bridge.models.sessions import GraphError, open_session, run_session
-from bridge.spec import Normalize, ObservationInput, Spec
+from bridge.spec import Normalize, ObservationInput, Part, Spec
+from bridge.spec.checks import encoded_shape
 
 Normalizers = Mapping[str, Normalize]
 
@@ -51,12 +53,7 @@ def normalizers_by_origin(model: Model | None, spec: Spec) -> dict[str, Normaliz
             for entry in spec.observations
             if entry.statistics and min(entry.statistics.std) > 0
         },
-        "the sidecar's normalize step": {
-            part.observation: part.steps[0]
-            for port in _observation_inputs(spec).values()
-            for part in port.parts
-            if part.steps and isinstance(part.steps[0], Normalize)
-        },
+        "the sidecar's normalize step": _in_steps(spec),
         "the model's own statistics": _in_graph(model, spec)
         if isinstance(model, OnnxModel)
         else {},
@@ -81,20 +78,43 @@ def _observation_inputs(spec: Spec) -> dict[str, ObservationInput]:
     return {port.name: port for port in spec.inputs if isinstance(port, ObservationInput)}
 
 
-def _in_graph(model: OnnxModel, spec: Spec) -> Normalizers:
-    spaces, ports, found = spec.observation_spaces.leaves, _observation_inputs(spec), {}
-    for nodes, inputs in _all_nodes(model, spec):
-        parts = [part for name in inputs for part in ports[name].parts]
-        ends = np.cumsum([spaces[part.observation].size for part in parts])
-        is_sized = {nodes.mean.size, nodes.std.size} <= {1, ends[-1]}
-        if is_sized and not any(part.steps for part in parts):
-            means, stds = (
-                np.split(np.broadcast_to(numbers.ravel(), ends[-1]), ends[:-1])
-                for numbers in (nodes.mean, nodes.std)
+def _in_steps(spec: Spec) -> Normalizers:
+    found: dict[str, Normalize] = {}
+    for port in _observation_inputs(spec).values():
+        if port.steps and isinstance(step := port.steps[0], Normalize):
+            found |= _shared_out(
+                spec, port.parts, np.array(step.mean), np.array(step.std), step.clip
             )
-            for part, mean, std in zip(parts, means, stds, strict=True):
-                found[part.observation] = normalizer(mean, std, nodes.clip)
+        for part in port.parts:
+            if part.steps and isinstance(part.steps[0], Normalize):
+                found[part.observation] = part.steps[0]
+    return {name: step for name, step in found.items() if name in spec.observation_spaces.leaves}
+
+
+def _in_graph(model: OnnxModel, spec: Spec) -> Normalizers:
+    ports = _observation_inputs(spec)
+    found: dict[str, Normalize] = {}
+    for nodes, inputs in _all_nodes(model, spec):
+        if not any(ports[name].steps for name in inputs):
+            parts = [part for name in inputs for part in ports[name].parts]
+            found |= _shared_out(spec, parts, nodes.mean, nodes.std, nodes.clip)
     return found
+
+
+def _shared_out(
+    spec: Spec, parts: Sequence[Part], mean: Array, std: Array, clip: float | None
+) -> Normalizers:
+    """The statistics of joined `parts`, for each observation that is joined as it comes."""
+    spaces = spec.source_spaces
+    ends = np.cumsum([math.prod(encoded_shape(part, spaces[part.observation])) for part in parts])
+    if not {mean.size, std.size} <= {1, ends[-1]}:
+        return {}
+    means, stds = (np.split(np.broadcast_to(n.ravel(), ends[-1]), ends[:-1]) for n in (mean, std))
+    return {
+        part.observation: normalizer(own_mean, own_std, clip)
+        for part, own_mean, own_std in zip(parts, means, stds, strict=True)
+        if not part.steps and part.observation in spec.observation_spaces.leaves
+    }
 
 
 def _all_nodes(model: OnnxModel, spec: Spec) -> Iterator[tuple[_NormalizerNodes, list[str]]]:
