@@ -26,7 +26,8 @@ _MAX_PENDING_AGENTS = 4096
 def c_name(stem: str) -> str:
     """What the functions of a file with this stem begin with."""
     name = re.sub(r"[^A-Za-z0-9_]+", "_", stem).strip("_")
-    return name if name[:1].isalpha() and not re.match(r"pb(_|$)", name) else f"policy_{name}"
+    is_usable = name[:1].isalpha() and not re.match(r"pb(_|$)", name)
+    return name if is_usable else f"policy_{name}".rstrip("_")
 
 
 def print_c(unit: Unit) -> str:

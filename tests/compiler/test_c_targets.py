@@ -202,7 +202,9 @@ def test_asking_the_processor_agrees_with_the_kernel(policy_c):
     [
         pytest.param(["-c"], id="as clang-cl"),
         # Clang's headers need the features for the whole file, where MSVC's do not.
-        pytest.param(["-fsyntax-only", "-U__clang__", "-mavx512f", "-Wno-unused"], id="MSVC's branches"),
+        pytest.param(
+            ["-fsyntax-only", "-U__clang__", "-mavx512f", "-Wno-unused"], id="MSVC's branches"
+        ),
     ],
 )
 def test_it_builds_in_clangs_msvc_mode(options, policy_c):

@@ -3,13 +3,16 @@
 import hashlib
 import json
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import bridge
-from bridge.compiler import open_compiled, printing
-from bridge.compiler.languages import CPP, GDSCRIPT
+from bridge.compiler import open_compiled, printing, staleness
+from bridge.compiler.c import c_name
+from bridge.compiler.languages import CPP, GDSCRIPT, C
 from bridge.compiler.tensors.operators import OPERATORS
 from bridge.spec import Box, Observation
 from bridge.spec.sidecar import write_sidecar
@@ -30,7 +33,7 @@ def adder(tmp_path):
 @pytest.fixture
 def no_tools(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    for variable in ("GODOT", "DOTNET_ROOT", "CXX"):
+    for variable in ("GODOT", "DOTNET_ROOT", "CC", "CXX"):
         monkeypatch.delenv(variable, raising=False)
 
 
@@ -78,6 +81,7 @@ def test_a_description_too_long_for_one_string_is_spelt_as_numbers(cli, tmp_path
     [
         ("gdscript", "my adder.v2.policy.gd", "GODOT"),
         ("csharp", "MyAdderV2Policy.cs", "DOTNET_ROOT"),
+        ("c", "my adder.v2_policy.c", "CC"),
         ("cpp", "my adder.v2.policy.hpp", "CXX"),
     ],
 )
@@ -119,14 +123,93 @@ def test_the_script_records_its_sources_and_is_the_same_each_time(adder, cli):
     ("kernel", "message"), [("subtract", "the source gives"), ("plus", "could not build")]
 )
 def test_a_result_that_fails_its_check_replaces_nothing(kernel, message, adder, cli, monkeypatch):
-    require_tools(CPP)
+    require_tools(C)
     monkeypatch.setitem(OPERATORS, "Add", lambda x, y: x.map(kernel, y))
-    output = adder.with_name("policy.hpp")
+    output = adder.with_name("policy.c")
     output.write_text("the last good one")
-    result = cli("compile", adder, "--to", "cpp", "-o", output)
+    result = cli("compile", adder, "--to", "c", "-o", output)
     assert result.code == 1
     assert message in result.err
     assert output.read_text() == "the last good one"
+    assert [*adder.parent.glob("policy*")] == [output]
+
+
+def test_a_users_own_file_is_kept_and_one_of_ours_is_replaced(adder, cli):
+    source, header = adder.with_name("player.c"), adder.with_name("player.h")
+    header.write_text("void jump(void);")
+    result = cli("compile", adder, "--to", "c", "--no-check", "-o", source)
+    assert (result.code, "player.h.bak" in result.err) == (0, True)
+    assert "player_step" in header.read_text()
+    assert cli("compile", adder, "--to", "c", "--no-check", "-o", source).err == ""
+    assert {f.name: f.read_text() for f in adder.parent.glob("*.bak*")} == {
+        "player.h.bak": "void jump(void);"
+    }
+
+
+@pytest.mark.cpp
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot limit the size of files")
+@pytest.mark.parametrize("arguments", [["--to", "cpp"], ["--to", "c", "--no-check"]])
+def test_a_full_disk_gives_a_message_and_leaves_nothing(arguments, adder, tmp_path, monkeypatch):
+    require_tools(CPP)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    before = set(tmp_path.rglob("*"))
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))"
+    program = f"from bridge.cli import main; {limit}; main()"
+    command = [sys.executable, "-B", "-c", program, "compile", adder, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    assert re.fullmatch(r"error: .*\(File too large\).*\n", done.stderr)
+    assert set(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.cpp
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in compiler is a shell script")
+def test_a_compiler_with_no_room_is_not_taken_for_a_wrong_result(adder, cli, tmp_path, monkeypatch):
+    compiler = tmp_path / "cc"
+    compiler.write_text('#!/bin/sh\necho "No space left on device"\ntest "$1" = --version\n')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CC", str(compiler))
+    result = cli("compile", adder, "--to", "c")
+    assert (result.code, "TMPDIR" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("language", ["gdscript", "c", "cpp"])
+def test_a_file_is_stale_once_its_model_or_sidecar_changes(language, adder, cli, tmp_path):
+    output, sidecar = tmp_path / "game" / "brain.txt", adder.with_suffix(".bridge.json")
+    cli("compile", adder, "--to", language, "--no-check", "-o", output)
+    text = sidecar.read_bytes()
+    sidecar.write_bytes(text.replace(b"\n", b"\r\n"))
+    assert staleness(output) is None
+    write_sidecar(sidecar, bridge.load(adder).spec.replace(decision_period=8))
+    assert "my adder.v2.bridge.json has changed" in staleness(output)
+    sidecar.unlink()
+    assert "my adder.v2.bridge.json has been removed" in staleness(output)
+    sidecar.write_bytes(text)
+    adder.write_bytes(adder.read_bytes() + b" ")
+    assert "my adder.v2.onnx has changed" in staleness(output)
+    adder.unlink()
+    assert staleness(output) is None
+
+
+def test_a_sidecar_that_is_written_later_makes_a_file_stale(cli, tmp_path):
+    case = Case("rslrl-mlp").copy_to(tmp_path)
+    cli("compile", case.model, "--to", "c", "--no-check", "-o", tmp_path / "p.c", *case.flags)
+    cli("init", case.model, *case.flags)
+    assert "has been added" in staleness(tmp_path / "p.c")
+
+
+@pytest.mark.parametrize(
+    ("stem", "name"),
+    [
+        ("Jumper", "Jumper"),
+        ("a.policy", "a_policy"),
+        ("3d-ball", "policy_3d_ball"),
+        ("pb", "policy_pb"),
+        ("робот", "policy"),
+    ],
+)
+def test_c_functions_are_named_after_their_file(stem, name):
+    assert c_name(stem) == name
 
 
 @pytest.mark.godot

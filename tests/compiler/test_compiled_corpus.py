@@ -1,20 +1,19 @@
 import numpy as np
 import pytest
 
-from bridge.compiler.compiling import make_unit
+from bridge.compiler.unit import make_unit
+from bridge.errors import BridgeError
+from bridge.verifying import verify
 from tests.support.compiled import LANGUAGES, running
 from tests.support.corpus import cases
 
-WITHOUT_CONVOLUTION = [
-    case for case in cases() if not any(word in case.name for word in ("mlgo", "visual", "image"))
-]
+ONNX_CASES = [case for case in cases() if case.model.suffix == ".onnx"]
 
 
 def replay(case, policy):
     if policy.spec.state_size:
         case.assert_replays(policy)
         return
-    # The driver still steps one agent at a time, but is asked only once.
     actions = policy.step(case.part("obs"), masks=case.part("mask") or None).actions
     for name, expected in case.part("action").items():
         assert actions[name].shape == expected.shape
@@ -22,18 +21,26 @@ def replay(case, policy):
 
 
 @pytest.fixture(scope="module")
-def units():
-    return {case.name: make_unit(case.load(), case.name) for case in WITHOUT_CONVOLUTION}
+def sources():
+    return {case.name: case.load() for case in ONNX_CASES}
+
+
+@pytest.fixture(scope="module")
+def units(sources):
+    return {name: make_unit(source, name) for name, source in sources.items()}
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
-def test_every_export_gives_its_trainers_actions_in_the_real_tools(language, units):
+def test_every_export_gives_its_trainers_actions_and_pythons_draws(language, sources, units):
     failures = {}
     with running(language, units) as (compiled, _):
-        for case in WITHOUT_CONVOLUTION:
+        for case in ONNX_CASES:
+            source, policy = sources[case.name], compiled[case.name]
             try:
-                replay(case, compiled[case.name])
-            except AssertionError as error:
+                replay(case, policy)
+                if source.spec.sampling_obstacle is None:
+                    verify(source, policy.run, source.spec.mask_sizes, sampled=True, agents=2)
+            except (AssertionError, BridgeError) as error:
                 failures[case.name] = str(error)
-    assert len(compiled) > 50
+    assert len(compiled) > 55
     assert not failures

@@ -11,8 +11,9 @@ import pytest
 
 import bridge
 from bridge.compiler import toolchains
-from bridge.compiler.compiling import make_unit
 from bridge.compiler.languages import CPP, CSHARP, GDSCRIPT
+from bridge.compiler.unit import make_unit
+from tests.compiler import zoos
 from tests.support import made_up
 from tests.support.compiled import require_tools
 from tests.support.tools import missing, require_program
@@ -136,11 +137,18 @@ def test_csharp_stays_within_what_unity_compiles(tmp_path):
 
 def check_cpp(folder, *options):
     write_game(CPP, folder)
+    source = bridge.load(zoos.gambler(folder / "gambler.onnx"))
+    (folder / "gambler.hpp").write_text(CPP.print(make_unit(source, "gambler")))
+    gambler = source.agent(seed=2**53 - 1)
     *lines, total = output_of(toolchains.cpp_program(folder, *CPP_OPTIONS, *options))
     assert lines == [
         *NAMED_STEPS,
         "state: expected 1 numbers, got null.",
         "observation 'speed': expected finite numbers, got NaN or an infinity.",
+        "bad_observation",
+        "4 -1 5 3, remembering 4 8",
+        "cannot_sample",
+        *(f"{gambler.act([0] * 6)['move'][1]:.4f}" for _ in range(3)),
         "allocated 0",
     ]
     assert float(total) == zoo_total(folder)

@@ -8,12 +8,27 @@ import pytest
 
 import bridge
 from bridge.baking import bake
-from bridge.compiler.compiling import make_unit
-from bridge.compiler.operators import OPERATORS
+from bridge.compiler.languages import CPP
+from bridge.compiler.tensors.operators import OPERATORS
+from bridge.compiler.unit import make_unit
+from bridge.lowering.operators import RULES
+from tests.compiler import zoos
 from tests.support import made_up
 from tests.support.compiled import LANGUAGES, running
 
-MODELS = ["adder", "awkward", "every_space", "gru_on_frames", "logarithm", "zoo"]
+MODELS = zoos.ZOOS | {
+    model.__name__: model
+    for model in (
+        *(made_up.adder, made_up.awkward, made_up.every_space, made_up.gru_on_frames),
+        *(made_up.logarithm, zoos.gambler),
+    )
+}
+# What lowering spells out in other operators, or turns into a Slice, a Gather or nothing.
+NEVER_BAKED = """
+    BatchNormalization CastLike DepthToSpace Dropout Expand Flatten GRU GatherND Gelu LSTM
+    LayerNormalization Mish OneHot ScatterElements ScatterND SpaceToDepth Split Squeeze Sum Tile
+    Unsqueeze
+""".split()  # noqa: SIM905
 # speed, gear; the masks of pick and lights; state.
 ADDER_ROW = [4, -1, 2, 1, 1, 1, 1, 1, 1, 1, 0]
 
@@ -21,30 +36,63 @@ ADDER_ROW = [4, -1, 2, 1, 1, 1, 1, 1, 1, 1, 0]
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("made up")
-    return {name: getattr(made_up, name)(folder / f"{name}.onnx") for name in MODELS}
+    return {name: make(folder / f"{name}.onnx") for name, make in MODELS.items()}
 
 
-@pytest.fixture(scope="module", params=LANGUAGES)
-def compiled(request, files):
-    units = {name: make_unit(bridge.load(path), name) for name, path in files.items()}
+@pytest.fixture(scope="module")
+def units(files):
+    return {name: make_unit(bridge.load(path), name) for name, path in files.items()}
+
+
+# The C++ header holds the C's own text, and test_games.py tries what it adds.
+@pytest.fixture(scope="module", params=[each for each in LANGUAGES if each.values != (CPP,)])
+def compiled(request, units):
     with running(request.param, units) as (by_name, driver):
-        yield SimpleNamespace(
-            **by_name, unchecked=lambda name, row: driver.step(MODELS.index(name), np.array([row]))
-        )
+
+        def unchecked(name, *rows, seed=None):
+            return driver.step([*MODELS].index(name), np.array(rows), seed)
+
+        yield SimpleNamespace(**by_name, unchecked=unchecked)
 
 
-def test_the_zoo_has_every_operator(files):
+def test_whatever_bakes_compiles():
+    assert RULES.keys() - NEVER_BAKED <= OPERATORS.keys()
+
+
+def test_the_zoos_have_every_operator(files):
     baked = [bake(bridge.load(path), masks=True).model for path in files.values()]
     used = {node.op_type for model in baked for node in model.graph.node}
     assert used | {"Identity"} == OPERATORS.keys()
 
 
-def test_every_operator_agrees_with_onnxruntime(compiled, files):
-    x = np.random.default_rng(0).normal(0, 2, (40, 6))
-    edges = [[0.5, 1.5, 2.5, -0.5, -1.5, 0], [1, 1, 0, 0, 1, 1], [-20, 20, -9, 9, 1e-6, -7]]
-    x = np.vstack([x, edges]).astype(np.float32)
-    (expected,) = made_up.run_original(files["zoo"], x=x)
-    np.testing.assert_allclose(compiled.zoo.step(x).actions["y"], expected, rtol=1e-5, atol=5e-6)
+@pytest.mark.parametrize("name", zoos.ZOOS)
+def test_every_operator_agrees_with_onnxruntime(name, compiled, files):
+    zoos.assert_agrees_with_onnxruntime(getattr(compiled, name), files[name])
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2**31, 2**53 - 1])
+def test_a_seed_draws_what_python_draws_for_every_row_of_a_crowd(seed, compiled, files, units):
+    agents = 2 * units["gambler"].program.block + 3
+    x = np.random.default_rng(0).normal(size=(agents, 6)).astype(np.float32)
+    masks = {"pick": np.tile([True, True, False, True, True], (agents, 1))}
+    expected = bridge.load(files["gambler"]).step(x, masks=masks, seed=seed).actions
+    actions = compiled.gambler.step(x, masks=masks, seed=seed).actions
+    for name, rows in expected.items():
+        np.testing.assert_allclose(actions[name], rows, atol=1e-6, err_msg=name)
+        assert not np.array_equal(rows, compiled.gambler.step(x, masks=masks).actions[name])
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "seed", "code"),
+    [
+        ("adder", ADDER_ROW, 3, "cannot_sample"),
+        *(("gambler", [1] * 18, s, "bad_seed") for s in (-2, 2**53)),
+    ],
+)
+def test_the_generated_code_refuses_a_seed_by_itself(name, row, seed, code, compiled):
+    with pytest.raises(bridge.BridgeError, match=r"^seed: ") as refusal:
+        compiled.unchecked(name, row, seed=seed)
+    assert refusal.value.code == code
 
 
 def test_a_gru_on_stacked_frames_remembers_as_the_original_does(compiled, files):
@@ -115,8 +163,11 @@ def test_a_refusal_quotes_an_awkward_name(compiled):
     ],
 )
 def test_the_generated_code_refuses_bad_input_by_itself(changes, message, compiled):
-    with pytest.raises(bridge.BridgeError, match=message):
-        compiled.unchecked("adder", [changes.get(n, value) for n, value in enumerate(ADDER_ROW)])
+    bad_row = [changes.get(n, value) for n, value in enumerate(ADDER_ROW)]
+    with pytest.raises(bridge.BridgeError, match=message) as refusal:
+        compiled.unchecked("adder", ADDER_ROW, bad_row, ADDER_ROW)
+    subject = re.match(r"\w+", message)[0].replace("the", "output")
+    assert refusal.value.code == f"bad_{subject}"
     assert compiled.unchecked("adder", ADDER_ROW).tolist() == [[4, -1, 10, 1, 0, 4]]
 
 

@@ -7,17 +7,20 @@ import pytest
 from bridge.compiler import toolchains
 from bridge.compiler.compiled_policy import CompiledPolicy
 from bridge.compiler.driver import Driver
-from bridge.compiler.languages import CPP, CSHARP, GDSCRIPT
+from bridge.compiler.languages import CPP, CSHARP, GDSCRIPT, C
+from bridge.compiler.processes import MissingToolError
 from tests.support.tools import missing
 
 LANGUAGES = [
     pytest.param(GDSCRIPT, id="gdscript", marks=pytest.mark.godot),
     pytest.param(CSHARP, id="csharp", marks=pytest.mark.dotnet),
+    pytest.param(C, id="c", marks=pytest.mark.cpp),
     pytest.param(CPP, id="cpp", marks=pytest.mark.cpp),
 ]
 _FINDERS = {
     GDSCRIPT: toolchains.find_godot,
     CSHARP: toolchains.find_dotnet,
+    C: toolchains.find_c_compiler,
     CPP: toolchains.find_cpp_compiler,
 }
 
@@ -25,7 +28,7 @@ _FINDERS = {
 def require_tools(language):
     try:
         return _FINDERS[language]()
-    except toolchains.MissingToolError as error:
+    except MissingToolError as error:
         missing(str(error))
 
 

@@ -9,6 +9,7 @@
 #include "adder.hpp"
 #include "awkward.hpp"
 #include "every_space.hpp"
+#include "gambler.hpp"
 #include "zoo.hpp"
 
 static int allocations = 0;
@@ -53,6 +54,25 @@ int main() {
     std::puts(policy.step(flat, nullptr, nullptr, actions));
     flat[0] = std::strtof("nan", nullptr);
     std::puts(policy.step(flat, nullptr, state, actions));
+
+    std::puts(Adder::error_code(policy.step(flat, nullptr, state, actions)));
+
+    static char workspace[Adder::workspace_size];
+    float crowd[] = {4, -1, 2, 4, -1, 2}, states[] = {0, 4}, moves[2 * Adder::action_size];
+    if (Adder::step_crowd(workspace, 2, crowd, nullptr, states, -1, moves)) return 1;
+    const auto whole = [](float number) { return static_cast<int>(number); };
+    std::printf("%d %d %d %d, remembering %d %d\n", whole(moves[0]), whole(moves[1]), whole(moves[5]),
+                whole(moves[6]), whole(states[0]), whole(states[1]));
+
+    static_assert(Gambler::can_sample && !Adder::can_sample);
+    std::puts(Adder::error_code(Adder::step_crowd(workspace, 2, crowd, nullptr, states, 0, moves)));
+    Gambler gambler;
+    gambler.set_seed(9007199254740991);
+    for (int step = 0; step < 3; ++step) {
+        Gambler::Actions drawn;
+        if (gambler.act({}, drawn)) return 1;
+        std::printf("%.4f\n", static_cast<double>(drawn.move[1]));
+    }
 
     Zoo::Actions results;
     if (Zoo().act({{0.5f, -1, 2, 3, -4, 0}}, results)) return 1;
