@@ -13,8 +13,7 @@ from bridge.compiler.languages import GDSCRIPT, Language, language_of
 from bridge.compiler.native import Extension, build_extension
 from bridge.compiler.native_platforms import Platform
 from bridge.compiler.processes import MissingToolError
-from bridge.compiler.unit import Unit
-from bridge.compiler.unit import make_unit as make_unit
+from bridge.compiler.unit import Unit, make_unit
 from bridge.errors import BridgeError, listing, warn_user
 from bridge.files import back_up, reading, replacing
 from bridge.local_policy import LocalPolicy
@@ -84,7 +83,7 @@ def compile_policy(
 
 
 def _run_and_compare(policy: LocalPolicy, unit: Unit, language: Language, source: str) -> Agreement:
-    sampled = unit.program.sampled is not None and not language.is_flat
+    sampled = unit.program.sampled is not None
     try:
         with CompiledPolicy(unit.spec, unit.revision, Driver(language, [source])) as compiled:
             return verify(policy, compiled.run, unit.spec.mask_sizes, sampled=sampled)

@@ -33,7 +33,6 @@ class Driver:
         self._tools = language.tools
         self._lock = threading.Lock()
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self._is_flat = language.is_flat
         with _using_temporary_files(), contextlib.ExitStack() as stack:
             self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             self._process = subprocess.Popen(
@@ -67,7 +66,6 @@ class Driver:
             # If the process has ended, its last words say more than a broken pipe.
             with contextlib.suppress(OSError):
                 line = f"{index} {len(rows)} {-1 if seed is None else seed}"
-                line = line.rpartition(" ")[0] if self._is_flat else line
                 self._process.stdin.write(f"{line}\n".encode())
             self._await_reply()
             return np.fromfile(reply, "<f4").reshape(len(rows), -1)
@@ -78,8 +76,8 @@ class Driver:
             while (line := self._lines.get(timeout=_SILENT_SECONDS)) is not None:
                 if line == "@done":
                     return
-                if refusal := re.fullmatch(r"@refused (?:([a-z]+_[a-z]+) )?(.*)", line):
-                    raise BridgeError(refusal[2], refusal[1] or "bad_output")
+                if refusal := re.fullmatch(r"@refused (\w+) (.*)", line):
+                    raise BridgeError(refusal[2], refusal[1])
                 problem = line or problem
                 # Godot carries on after a script fails.
                 if line.startswith("SCRIPT ERROR"):

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from bridge.compiler import c, csharp, gdscript, toolchains
+from bridge.compiler import toolchains
+from bridge.compiler.c import print_c, print_c_header
 from bridge.compiler.cpp import print_cpp
+from bridge.compiler.csharp import build_csharp, print_csharp
+from bridge.compiler.gdscript import build_gdscript, print_gdscript
 from bridge.compiler.printing import pascal_case
 from bridge.compiler.unit import Unit
 from bridge.errors import BridgeError, brief, listing, suggestion
@@ -29,36 +31,27 @@ class Language:
     print: Callable[[Unit], str]
     build: Callable[[Path, Sequence[str]], list[str]]
     print_header: Callable[[Unit], str] | None = None
-    is_flat: bool = False
-
-
-def _parts(module: Any, name: str) -> dict[str, Any]:
-    is_flat, printer = module.Unit is not Unit, getattr(module, f"print_{name}")
-    return {
-        "print": (lambda unit: printer(unit.flat())) if is_flat else printer,
-        "build": getattr(module, f"build_{name}", getattr(toolchains, f"build_{name}")),
-        "is_flat": is_flat,
-    }
 
 
 GDSCRIPT = Language(
-    "gdscript", "Godot", (".gd",), "{}.policy.gd".format, **_parts(gdscript, "gdscript")
+    "gdscript", "Godot", (".gd",), "{}.policy.gd".format, print_gdscript, build_gdscript
 )
 CSHARP = Language(
     "csharp",
     ".NET",
     (".cs",),
     lambda stem: f"{pascal_case(stem) or stem}Policy.cs",
-    **_parts(csharp, "csharp"),
+    print_csharp,
+    build_csharp,
 )
 C = Language(
     "c",
     "a C compiler",
     (".c",),
     "{}_policy.c".format,
-    c.print_c,
+    print_c,
     toolchains.build_c,
-    c.print_c_header,
+    print_c_header,
 )
 CPP = Language(
     "cpp",

@@ -4,108 +4,13 @@ import json
 import math
 import re
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from string import Template
 
 import numpy as np
 
-from bridge._version import __version__
-from bridge.arrays import Array
-from bridge.compiler.program import (
-    LANES,
-    Field,
-    Function,
-    Map,
-    Operand,
-    Program,
-    Run,
-    Table,
-    round_up,
-)
-from bridge.spec import Spec
-from bridge.spec.sidecar import to_document
-
-SIDECAR_MARK = "policy-bridge revision and sidecar: "
-_LINE_WIDTH = 100
-
-
-@dataclass(frozen=True)
-class Unit:
-    """All that one generated file holds.
-
-    Attributes:
-        spec: The baked graph's, which the file's last line keeps for `open_compiled`.
-        stem: The file's name without its extension, from which its class is named.
-        description: The `policy` object of a describe reply, as JSON in ASCII.
-        source_hashes: The SHA-256 of each file that it was made from, by name.
-    """
-
-    program: Program
-    spec: Spec
-    revision: str
-    stem: str
-    description: str
-    source_hashes: Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class Syntax:
-    """How a language spells expressions. The memory is always `m`, and the loop's index `i`.
-
-    Attributes:
-        functions: A format string for each function, which takes its operands.
-        number: Spells one float.
-        table: A format string for the name of a table, which takes its index.
-    """
-
-    functions: Mapping[Function, str]
-    number: Callable[[float], str]
-    table: str
-
-    def assignment(self, step: Map) -> str:
-        """The statement for element `i`, or for the only element."""
-        index = "i" if step.size > 1 else "0"
-        operands = (self._operand(operand, index) for operand in step.operands)
-        value = self.functions[step.function].format(*operands)
-        return f"{self._operand(Run(step.target), index)} = {value}"
-
-    def _operand(self, operand: Operand, index: str) -> str:
-        match operand:
-            case Run(start, stride) if index == "0" or not stride:
-                return f"m[{start}]"
-            case Run(start, stride):
-                offset = "i" if stride == 1 else f"{stride} * i"
-                return f"m[{start} + {offset}]" if start else f"m[{offset}]"
-            case Table(position):
-                return f"{self.table.format(position)}[{index}]"
-        return self.number(operand)
-
-
-ARITHMETIC: dict[Function, str] = {
-    "copy": "{}",
-    "add": "{} + {}",
-    "subtract": "{} - {}",
-    "multiply": "{} * {}",
-    "divide": "{} / {}",
-}
-# C++ and C# agree on these.
-C_FAMILY: dict[Function, str] = {
-    **ARITHMETIC,
-    "max": "{0} < {1} ? {1} : {0}",
-    "min": "{0} > {1} ? {1} : {0}",
-    "less": "{} < {} ? 1.0f : 0.0f",
-    "less_equal": "{} <= {} ? 1.0f : 0.0f",
-    "equal": "{} == {} ? 1.0f : 0.0f",
-    "select": "{} != 0.0f ? {} : {}",
-}
-
-
-def calls(spell: Callable[[str], str]) -> dict[Function, str]:
-    """The functions of one number that every language has, under the names that `spell` gives."""
-    names: list[Function] = ["tanh", "exp", "log", "sqrt", "abs", "floor", "sin", "cos", "atan"]
-    return {name: spell(name) + "({})" for name in names}
+from bridge.compiler.tensors.program import Field
 
 
 def template(name: str) -> str:
@@ -124,24 +29,6 @@ def fill(name: str, /, **slots: object) -> str:
 
     text = re.sub(r"^([ \t]*)\$(\w+)\n", expand, template(name), flags=re.MULTILINE)
     return Template(text).substitute(slots)
-
-
-def common_slots(unit: Unit) -> dict[str, object]:
-    """The slots that every language's template has."""
-    program = unit.program
-    return {
-        "version": __version__,
-        "sources": ", ".join(map(json.dumps, unit.source_hashes)),
-        "sidecar": f"{SIDECAR_MARK}{unit.revision} {json.dumps(to_document(unit.spec))}",
-        "observation_size": program.observation_size,
-        "mask_size": program.mask_size,
-        "state_size": program.state_size,
-        "action_size": program.action_size,
-        "memory_size": program.memory_size,
-        "state_start": program.state_start,
-        "action_start": program.action_start,
-        "next_state_start": program.next_state_start,
-    }
 
 
 def quoted(text: str, escape: Callable[[str], str]) -> str:
@@ -164,23 +51,6 @@ def float_literal(value: float, infinity: str, nan: str) -> str:
     if math.isfinite(value):
         return str(np.float32(value)) + "f"
     return nan if math.isnan(value) else "-" * (value < 0) + infinity
-
-
-def number_lines(numbers: Array, spell: Callable[[float], str]) -> list[str]:
-    """The inside of an array's initialiser, indented."""
-    words = map(spell if numbers.dtype.kind == "f" else str, numbers.ravel().tolist())
-    lines, line = [], "   "
-    for word in words:
-        if len(line) + len(word) > _LINE_WIDTH - 6:
-            lines.append(line)
-            line = "   "
-        line += f" {word},"
-    return [*lines, line]
-
-
-def widened(layer: Array) -> Array:
-    """A layer whose rows are whole vectors long."""
-    return np.pad(layer, [(0, 0), (0, round_up(layer.shape[1], LANES) - layer.shape[1])])
 
 
 def pascal_case(name: str) -> str:

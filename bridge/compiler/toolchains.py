@@ -93,25 +93,8 @@ def cpp_program(folder: Path, *options: str) -> list[str]:
     return build_program("cpp", folder, options)
 
 
-def build_gdscript(folder: Path, sources: Sequence[str]) -> list[str]:
-    """Each builder writes the sources and a driver into `folder`, and returns how to run it."""
-    policies = [f'preload("{file}"),' for file in write_sources(folder, sources, ".gd")]
-    _write(folder / "driver.gd", fill("driver.gd.in", policies=policies))
-    return godot_program(folder)
-
-
-def build_csharp(folder: Path, sources: Sequence[str]) -> list[str]:
-    write_sources(folder, sources, ".cs")
-    policies = [
-        f"(new {name}().Step, {name}.ObservationSize, {name}.MaskSize, {name}.StateSize, "
-        f"{name}.ActionSize),"
-        for name in (f"global::{class_in(source)}" for source in sources)
-    ]
-    _write(folder / "driver.cs", fill("driver.cs.in", policies=policies))
-    return dotnet_program(folder)
-
-
 def build_cpp(folder: Path, sources: Sequence[str]) -> list[str]:
+    """Each builder writes the sources and a driver into `folder`, and returns how to run it."""
     includes = [f'#include "{file}"' for file in write_sources(folder, sources, ".hpp")]
     policies = [f"serve<::{class_in(source)}>," for source in sources]
     _write(folder / "driver.cpp", fill("driver.cpp.in", includes=includes, policies=policies))

@@ -3,10 +3,9 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -38,7 +37,6 @@ class Unit:
     stem: str
     description: str
     source_hashes: Mapping[str, str]
-    flat: Callable[[], Any]
 
     @property
     def spec(self) -> Spec:
@@ -61,21 +59,12 @@ def make_unit(policy: LocalPolicy, stem: str, folder: Path | None = None) -> Uni
     files = [*model.files, sidecar.sidecar_path(model.path)]
     sources = {_path_from(folder or model.path.parent, file): fingerprint(file) for file in files}
     hashes = {_path_from(model.path.parent, file): _sha256(file) for file in files if file.exists()}
-
-    def flat() -> Any:
-        from bridge.compiler import printing, translation
-
-        text = json.dumps(describe(baked.spec, model.path.stem, policy.revision))
-        old = translation.translate(baked, str(model.path))
-        return printing.Unit(old, baked.spec, policy.revision, stem, text, hashes)
-
     return Unit(
         program,
         CompileRecord(interface, policy.revision, sources),
         stem,
         json.dumps(describe(spec, model.path.stem, policy.revision) | {"extras": []}),
         hashes,
-        flat,
     )
 
 

@@ -88,7 +88,8 @@ def cameras(path):
         Conv<strides = [2, 3], pads = [0, 2, 1, 0]>(image, widen); Conv<group = 2>(image, halves)
         Conv<dilations = [2, 2]>(image, widen, eighteen); Conv<strides = [2]>(line, taps)
         Conv<auto_pad = "SAME_LOWER", strides = [2, 2]>(image, widen); Conv(cube, blocks)
-        Conv<group = 18, pads = [1, 1, 1, 1]>(deep, depthwise, eighteen); Conv<group = 4>(image, twice)
+        Conv<group = 18, pads = [1, 1, 1, 1]>(deep, depthwise, eighteen)
+        Conv<group = 4>(image, twice)
         ConvTranspose<strides = [2, 2], pads = [1, 0, 0, 1], output_padding = [1, 0]>(image, halves)
         ConvTranspose<group = 2, dilations = [1, 2]>(image, halves, four)
         ConvTranspose<auto_pad = "SAME_UPPER", strides = [2, 2]>(deep, depthwise)
@@ -193,15 +194,25 @@ def gambler(path):
     actions = (
         Action("move", Box((3,), -1, 1), "y", (0, 1, 2), ("tanh",), sampling=Normal((0, -1, 1))),
         Action(
-            "pick", MultiDiscrete((2, 3)), "y", (0, 1, 2, 3, 4), ("argmax",), sampling=Categorical()
+            "pick",
+            MultiDiscrete((2, 3)),
+            "y",
+            (6, 7, 8, 9, 10),
+            ("argmax",),
+            sampling=Categorical(),
         ),
         Action("lights", MultiBinary(2), "y", (4, 5), ("threshold",), sampling=Categorical()),
         Action(
-            "greedy", MultiDiscrete((3,)), "y", (3, 4, 5), ("argmax",), sampling=EpsilonGreedy(0.5)
+            "greedy",
+            MultiDiscrete((3,)),
+            "y",
+            (15, 16, 17),
+            ("argmax",),
+            sampling=EpsilonGreedy(0.5),
         ),
     )
-    graph = "g (float[n, 6] x) => (float[n, 6] y) { y = Identity(x) }"
-    return made_up.save(path, graph, made_up.plain_spec(6, 6).replace(actions=actions))
+    graph = "g (float[n, 6] x) => (float[n, 18] y) { y = Concat<axis = 1>(x, x, x) }"
+    return made_up.save(path, graph, made_up.plain_spec(6, 18).replace(actions=actions))
 
 
 ZOOS = {"zoo": made_up.zoo} | {f.__name__: f for f in (rarities, cameras, matrices, shuffles)}
