@@ -1,14 +1,18 @@
 """Who may reach a server: this machine, the holders of a token, or those of a CURVE key."""
 
 import hmac
+import threading
 from dataclasses import dataclass, field
 
 import zmq
+from zmq.utils import z85
 
 from bridge.errors import BridgeError
 from bridge.wire import TOKEN_VARIABLE
 from bridge.wire.addresses import Address
 from bridge.wire.keys import KeyPair
+
+_POLL_MS = 200
 
 
 @dataclass(frozen=True)
@@ -53,24 +57,34 @@ class Access:
 
 
 class CurveGate:
-    """Turns away unlisted clients. Without it, libzmq encrypts but admits any key."""
+    """Turns away unlisted clients. Without it, libzmq encrypts but admits any key.
+
+    It answers libzmq's ZAP requests (ZeroMQ RFC 27) itself, because pyzmq's authenticator needs
+    tornado on Windows.
+    """
 
     def __init__(self, curve: Curve, socket: zmq.Socket[bytes]) -> None:
-        from zmq.auth.thread import ThreadAuthenticator  # brings in asyncio, which is slow
-
-        self._admitted = curve.clients
-        self._authenticator = ThreadAuthenticator(socket.context)
-        self._authenticator.configure_curve_callback(credentials_provider=self)
-        self._authenticator.start()
+        self._admitted = {z85.decode(key) for key in curve.clients}
+        self._requests = socket.context.socket(zmq.REP)
+        self._requests.bind("inproc://zeromq.zap.01")
         socket.curve_publickey, socket.curve_secretkey = curve.keys.public, curve.keys.secret
         socket.curve_server = True
-
-    def callback(self, domain: str, key: bytes) -> bool:
-        """pyzmq asks this of each client that has proved that it holds `key`."""
-        return key in self._admitted
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._answer, name="curve", daemon=True)
+        self._thread.start()
 
     def close(self) -> None:
-        self._authenticator.stop()
+        self._closing.set()
+        self._thread.join()
+        self._requests.close(0)
+
+    def _answer(self) -> None:
+        """libzmq asks once a client has proved that it holds `key`."""
+        while not self._closing.is_set():
+            if self._requests.poll(_POLL_MS):
+                version, request_id, *_, key = self._requests.recv_multipart()
+                status = b"200" if key in self._admitted else b"400"
+                self._requests.send_multipart([version, request_id, status, b"", b"", b""])
 
 
 def _to_bytes(token: str) -> bytes:
