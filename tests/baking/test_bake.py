@@ -200,3 +200,15 @@ def test_one_wrong_choice_is_a_disagreement(tmp_path):
     assert verify(policy, policy.run, ["pick"]).largest_difference == 0
     with pytest.raises(DisagreementError, match="action 'pick'"):
         verify(policy, forgets_masks, ["pick"])
+
+
+def test_a_wrong_memory_is_a_disagreement_before_it_reaches_an_action(tmp_path):
+    policy = bridge.load(made_up.adder(tmp_path / "adder.onnx"))
+
+    def forgets(batch):
+        step = policy.run(batch)
+        step.state[:] = 0
+        return step
+
+    with pytest.raises(DisagreementError, match="state: the source gives"):
+        verify(policy, forgets, [])

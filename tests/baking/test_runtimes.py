@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 
 import bridge
+from bridge.models.graphs import upstream
 from bridge.spec import Action, Box, Categorical, Discrete, MultiBinary, Normal, sidecar
 from tests.baking.test_bake import ONNX_CASES, UNITY_OPERATORS
 from tests.support import made_up
@@ -222,3 +223,9 @@ def test_both_kinds_of_action_share_one_run_of_the_network(cli, tmp_path):
 def test_ml_agents_is_refused_choices_that_it_cannot_count(cli, tmp_path):
     result = cli("bake", made_up.adder(tmp_path / "adder.onnx"), "--for", "ml-agents")
     assert (result.code, "'pick': expected choices counted from 0" in result.err) == (2, True)
+
+
+def test_schola_may_share_a_buffer_since_the_state_is_written_after_all_its_reads(cli, tmp_path):
+    graph = onnx.load(baked_for("schola", cli, Case("rslrl-lstm").model, tmp_path)).graph
+    before = {name for node in upstream(graph, ["state_out"]) for name in node.output}
+    assert {port.name for port in graph.output} <= before

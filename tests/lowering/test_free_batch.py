@@ -69,6 +69,11 @@ GRAPHS = {
             "b": normal(3),
         },
     ),
+    "batch norm with a small variance": (
+        (2, 3),
+        "y = BatchNormalization<epsilon=0.25>(x, v, v, v, v)",
+        {"v": [0.01, 0.5]},
+    ),
     "layer norm": ((2, 4), "y = LayerNormalization(x, w, b)", {"w": normal(4), "b": normal(4)}),
     "lstm": (
         (6,),
@@ -165,10 +170,11 @@ def test_a_crowd_gets_the_trainers_actions_from_one_graph(case):
         np.testing.assert_allclose(step.actions[name], expected, atol=case.atol, rtol=1e-5)
 
 
-def test_a_graph_that_is_right_only_for_its_own_batch_is_never_rewritten(tmp_path):
-    # It multiplies by the size of the batch, so a rewrite from one agent's run would be wrong.
-    nodes = "s = Shape(x) n = Gather(s, zero) f = Cast<to=1>(n) y = Mul(x, f)"
-    policy, rows, expected = open_graph(tmp_path, (4,), nodes, {"zero": 0}, batch=3)
+@pytest.mark.parametrize("share", [1.0, 0.001])
+def test_a_graph_that_is_right_only_for_its_own_batch_is_never_rewritten(tmp_path, share):
+    # The size of the batch enters its sums, so a rewrite from one agent's run would be wrong.
+    nodes = "s = Shape(x) n = Gather(s, zero) f = Cast<to=1>(n) g = Mul(f, share) y = Add(x, g)"
+    policy, rows, expected = open_graph(tmp_path, (4,), nodes, {"zero": 0, "share": share}, 3)
     assert "holds only for 3 agents" in policy.runner.plain.obstacle
     assert_answers(policy, rows, expected)
 

@@ -15,6 +15,7 @@ from bridge.spec import (
     Categorical,
     Discrete,
     EpsilonGreedy,
+    MaskInput,
     MultiBinary,
     MultiDiscrete,
     Normal,
@@ -163,3 +164,26 @@ def test_nan_from_the_model_is_refused_before_an_argmax_hides_it(tmp_path, agent
     assert refusal.value.code == "bad_output"
     with pytest.raises(BridgeError, match="finite numbers from the model"):
         policy.act(np.float32([-1, 1]))
+
+
+def test_limits_clip_after_the_rules(echo):
+    action = Action("a", Box((2,), 0, 10), "y", (0, 1), ("rescale",), limits=Box((2,), 2, 6))
+    assert echo(2, actions=(action,)).act([-1, 0.6])["a"].tolist() == [2, 6]
+
+
+def test_a_graphs_own_mask_allows_all_when_none_is_given(tmp_path):
+    text = "g (float[N,2] x, float[N,2] m) => (float[N,2] y) { y = Mul(x, m) }"
+    spec = plain_spec(
+        (2,),
+        2,
+        inputs=(ObservationInput("x", (Part("x"),)), MaskInput("m", ("a",))),
+        actions=(Action("a", Discrete(2), "y", (0, 1), ("argmax",), masks="optional"),),
+    )
+    policy = LocalPolicy(open_model(save_graph(tmp_path / "m.onnx", text)), spec)
+    assert policy.act([1, 2])["a"] == 1
+
+
+def test_temperature_leaves_the_chance_of_exploring_alone(sampler):
+    policy = LocalPolicy(sampler.model, sampler.spec.replace(temperature=0.25))
+    drawn = policy.step(np.tile([1, 0, 1], (40_000, 1)), seed=7).actions
+    assert drawn["best"].mean() == pytest.approx(0.9, abs=0.01)
