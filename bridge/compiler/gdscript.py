@@ -77,19 +77,18 @@ def print_gdscript(unit: Unit) -> str:
     )
 
     def body(routine: Routine) -> list[str]:
+        spans = [(routine.action_start + field.start, field.size) for field in program.actions]
+        spans.append((routine.next_state_start, program.state_size))
         results = [
-            f"out[{index}] = m.slice({start}, {start + size})"
-            for index, (start, size) in enumerate(
-                [
-                    *((routine.action_start + f.start, f.size) for f in program.actions),
-                    (routine.next_state_start, program.state_size),
-                ]
-            )
+            f"out[{index}].append_array(m.slice({start}, {start + size}))"
+            for index, (start, size) in enumerate(spans)
+            if size
         ]
         return [*syntax.statements(routine), *results, 'return ""']
 
     deterministic = body(program.deterministic)
     sampled = body(program.sampled) if program.sampled else ['return ""']
+    input_sizes = [field.size for field in (*program.observations, *program.masks)]
     return printing.fill(
         "policy.gd.in",
         **common_slots(unit),
@@ -98,10 +97,9 @@ def print_gdscript(unit: Unit) -> str:
             for kind, fields in (("observation", program.observations), ("action", program.actions))
             for field in fields
         ],
-        description=string_literal(unit.description),
+        description=_string(unit.description),
         source_hashes=[
-            f"{string_literal(name)}: {string_literal(digest)},"
-            for name, digest in unit.source_hashes.items()
+            f"{_string(name)}: {_string(digest)}," for name, digest in unit.source_hashes.items()
         ],
         native_class=native_class(unit),
         observation_names=_names(program.observations),
@@ -109,12 +107,12 @@ def print_gdscript(unit: Unit) -> str:
         observation_rows=", ".join(str(field.row) for field in program.observations),
         mask_names=_names(program.masks),
         mask_sizes=_sizes(program.masks),
-        mask_refusals=", ".join(string_literal(field.missing) for field in program.masks),
+        mask_refusals=", ".join(_string(field.missing) for field in program.masks),
         action_names=_names(program.actions),
-        action_sizes=_sizes(program.actions),
-        action_is_whole=", ".join(str(is_whole(field)).lower() for field in program.actions),
-        input_sizes=f"{_sizes((*program.observations, *program.masks))}, {program.state_size}",
-        sampling_refusal=string_literal(program.sampling_refusal),
+        whole_actions=", ".join(str(i) for i, f in enumerate(program.actions) if _is_whole(f)),
+        no_results=", ".join(["PackedFloat32Array()"] * (len(program.actions) + 1)),
+        input_sizes=", ".join(map(str, filter(None, [*input_sizes, program.state_size]))),
+        sampling_refusal=_string(program.sampling_refusal),
         constants=_packed(program.constants, "<f4", "float32"),
         offsets=_packed(program.offsets, "<i4", "int32"),
         actions=[_action(field, index) for index, field in enumerate(program.actions)],
@@ -138,11 +136,11 @@ def native_class(unit: Unit) -> str:
     return f"PolicyBridge_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 
-def is_whole(action: Field) -> bool:
+def _is_whole(action: Field) -> bool:
     return not (isinstance(action.space, Box) and action.space.array_dtype.kind == "f")
 
 
-def string_literal(text: str) -> str:
+def _string(text: str) -> str:
     return printing.quoted(text, lambda character: f"\\U{ord(character):06x}")
 
 
@@ -153,7 +151,7 @@ def _number(value: float) -> str:
 
 
 def _names(fields: Sequence[Field]) -> str:
-    return ", ".join(string_literal(field.name) for field in fields)
+    return ", ".join(_string(field.name) for field in fields)
 
 
 def _sizes(fields: Sequence[Field]) -> str:
@@ -172,7 +170,7 @@ def _action(field: Field, index: int) -> str:
         value = f"out[{index}][0]"
     else:
         value = f"type_convert(out[{index}], TYPE_ARRAY)"
-    return f"{string_literal(field.name)}: {value},"
+    return f"{_string(field.name)}: {value},"
 
 
 def _call(kind: str, variant: str, arguments: Sequence[str]) -> str:
@@ -184,7 +182,7 @@ def _refuse(_: str, step: Require) -> list[str]:
     bounds = f", {_number(step.low)}, {_number(step.high)}" if step.test == "whole" else ""
     return [
         f"if not _all_{step.test}(m.slice({step.source}, {step.source + step.size}){bounds}):",
-        f"\treturn {string_literal(f'{step.code} {step.message}')}",
+        f"\treturn {_string(f'{step.code} {step.message}')}",
     ]
 
 
