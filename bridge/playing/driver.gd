@@ -72,7 +72,7 @@ func _physics_process(_delta: float) -> void:
 func _on_node_added(node: Node) -> void:
 	if node.has_signal(&"fell_back") and "agent_group" in node:
 		_bridges[node.agent_group] = _properties(node)
-	elif "action_repeat" in node and "speed_up" in node:
+	elif _is_sync(node):
 		_sync = _properties(node)
 	else:
 		return
@@ -273,3 +273,8 @@ static func _properties(node: Node) -> Dictionary:
 
 static func _is_controller(node: Node) -> bool:
 	return node.has_method(&"set_heuristic")
+
+
+## Most copies of Godot RL Agents give Sync no class_name.
+static func _is_sync(node: Node) -> bool:
+	return "action_repeat" in node and ("speed_up" in node or node.has_method(&"connect_to_server"))

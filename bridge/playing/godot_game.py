@@ -11,7 +11,7 @@ import struct
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ class GodotGame:
 
     def __init__(self, project: Path, scratch: Path, scene: str | None, *, window: bool) -> None:
         self.name = str(project)
-        self.models = models_in(project)
+        self.models: Sequence[Path] = models_in(project)
         self._project = project
         self._scratch = scratch
         self._roles: dict[str, Role] = {}

@@ -58,7 +58,7 @@ def _moves(actions: Sequence[Action]) -> dict[_Column, int]:
             own.setdefault(part.output, []).extend((use, column) for column in part.columns)
         for output, columns in own.items():
             uses.setdefault(output, []).append(sorted(columns, key=lambda pair: pair[1]))
-    moves = {}
+    moves: dict[_Column, int] = {}
     for output, blocks in uses.items():
         is_by_action = all(block[-1][1] - block[0][1] < len(block) for block in blocks)
         runs: dict[str, list[int]] = {}

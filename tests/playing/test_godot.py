@@ -1,0 +1,116 @@
+"""`play` on a real Godot project that was never imported, and has no add-on."""
+
+import json
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+import bridge
+from bridge.errors import BridgeError
+from bridge.playing import Options, open_game, play
+from bridge.traces import read_trace
+from tests.support.tools import require_program
+
+pytestmark = pytest.mark.godot
+SILENT = SimpleNamespace(begin=lambda *_: None, advance=lambda _: None)
+TICKS = 400
+RIGHT_ORDER = ["yaw", "draw", "pitch"]
+
+
+def export(path, weights):
+    """A linear policy with the ports and weight names of Godot RL Agents' exporter."""
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
+        g (float[n, 3] obs, float[n] state_ins) => (float[n, 3] output, float[n] state_outs) {
+            output = MatMul(obs, w)
+            state_outs = Identity(state_ins)
+        }""")
+    name = model.graph.node[0].input[1] = "action_net.weight"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights.astype(np.float32), name))
+    path.parent.mkdir(exist_ok=True)
+    onnx.save(model, path)
+    return path
+
+
+def make_project(folder):
+    require_program("godot", variable="GODOT")
+    project = shutil.copytree(Path(__file__).with_name("game"), folder / "my game")
+    export(project / "brains" / "model.onnx", np.eye(3))
+    # Right for the declared order.
+    export(project / "brains" / "other.onnx", np.eye(3)[:, [1, 2, 0]])
+    return project
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def game(tmp_path_factory):
+    with open_game(str(make_project(tmp_path_factory.mktemp("play")))) as opened:
+        yield opened
+
+
+def test_find_order_writes_the_sidecar_and_nothing_else(cli, tmp_path):
+    project = make_project(tmp_path)
+    before = contents(project)
+    done = cli("play", project, "--ticks", TICKS, "--scene", "main.tscn", "--find-order", "--json")
+    answer, sidecar = json.loads(done.out), project / "brains" / "model.bridge.json"
+    assert (done.code, answer["ok"], answer["order"]) == (0, True, RIGHT_ORDER)
+    assert answer["score"] == pytest.approx(TICKS)
+    assert contents(project) == {**before, sidecar: sidecar.read_bytes()}
+    policy = bridge.load(project / "brains" / "model.onnx")
+    actions = policy.act([0.25, 0.5, 0.75])
+    assert [actions[name][0] for name in RIGHT_ORDER] == [0.25, 0.5, 0.75]
+    assert policy.spec.decision_period == 4
+
+
+def test_scores_are_what_the_games_rules_give(game):
+    before = contents(Path(game.name))
+    report = play(game, Options(TICKS), SILENT)
+    (score,) = report.models.values()
+    # The squared distance between two uniform points of the cube is 2, and from its centre 1.
+    assert abs(score.mean + TICKS) < 2 * score.margin < TICKS / 2
+    assert abs(report.random.mean + TICKS) < 2 * report.random.margin < TICKS / 2
+    assert abs(report.neutral.mean) < 2 * report.neutral.margin < TICKS / 2
+    assert (report.ok, report.agents, report.period) == (False, 4, 4)
+    assert "--find-order" in report.notes[0]
+    assert contents(Path(game.name)) == before
+
+
+def test_a_recording_holds_each_agents_steps(game, tmp_path):
+    model, path = Path(game.name, "brains", "other.onnx"), tmp_path / "trace.npz"
+    assert play(game, Options(40, [model], record=path), SILENT).ok
+    trace = read_trace(path)
+    assert trace.agent.tolist() == [0, 1, 2, 3] * 10
+    assert trace.reset.tolist() == [True] * 4 + [False] * 36
+    aims = np.hstack([trace.actions[name] for name in RIGHT_ORDER])
+    np.testing.assert_allclose(aims, trace.observations["obs"], atol=1e-6)
+
+
+def test_of_several_models_one_is_scored_while_the_others_play_on(game, monkeypatch):
+    monkeypatch.setenv("GAME_VARIANT", "two models")
+    with pytest.raises(BridgeError, match=r"'brains/model.onnx', 'brains/other.onnx'.*--agents"):
+        play(game, Options(TICKS, find_order=True), SILENT)
+    report = play(game, Options(TICKS, agents="other"), SILENT)
+    assert (report.agents, report.to_document()["score"]) == (2, pytest.approx(TICKS))
+
+
+@pytest.mark.parametrize(
+    ("variant", "message"),
+    [
+        ("short", "tick 0: observation 'obs': the policy expects 3 numbers, but the game gives 1"),
+        ("nan", "tick 0: observation 'obs'.*(nan|NaN)"),
+        ("text", r"/root/Main/.*: expected numbers from get_obs\(\), got .*north"),
+        ("empty", "in the group AGENT, got none in 1800 ticks"),
+        ("crash", "the game stopped"),
+    ],
+)
+def test_a_faulty_game_is_refused(game, monkeypatch, variant, message):
+    monkeypatch.setenv("GAME_VARIANT", variant)
+    with pytest.raises(BridgeError, match=message):
+        play(game, Options(40), SILENT)

@@ -1,0 +1,57 @@
+"""The arithmetic behind `play`: scores, other orders, and the search among them."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from bridge.loading import open_policy
+from bridge.playing.order_search import OrderSearch
+from bridge.playing.reordering import order_of, reorder
+from bridge.playing.scores import Score
+from bridge.readers.load_arguments import LoadArguments
+from bridge.spec import NamedSpaces
+from tests.support.corpus import Case
+
+
+def test_the_margin_is_students():
+    # A table gives t = 2.365 for seven degrees of freedom, and these have a standard error of 0.866.
+    score = Score(np.arange(8.0))
+    assert (score.mean, score.margin) == (3.5, pytest.approx(2.365 * 0.866, rel=2e-3))
+    assert str(score) == "3.5 ± 2.0"
+
+
+def test_equal_players_almost_never_clearly_beat_each_other():
+    random = np.random.default_rng(0)
+    pairs = random.normal(size=(2000, 2, 1, 80))
+    assert sum(Score.of_rewards(a).beats(Score.of_rewards(b)) for a, b in pairs) <= 6
+    assert sum(Score.of_rewards(a + 1).beats(Score.of_rewards(b)) for a, b in pairs[:100]) >= 90
+
+
+@pytest.mark.parametrize(
+    "name", ["godot-rllib-mixed", "godot-sb3-mixed-binary", "godot-cleanrl-all-binary"]
+)
+def test_reordering_gives_what_the_reader_gives_for_that_order(name):
+    policy = Case(name).load()
+    leaves = policy.spec.action_spaces.leaves
+    assert len(leaves) > 1
+    for order in itertools.permutations(order_of(policy.spec)):
+        spaces = NamedSpaces({key: leaves[key] for key in order})
+        read = open_policy(policy.model.path, LoadArguments(spaces))
+        assert reorder(policy.spec, order).actions == read.spec.actions
+
+
+@pytest.mark.parametrize("power", [1, 4], ids=["each key pays", "keys pay in concert"])
+def test_the_search_finds_one_of_720_noisy_orders_in_few_tries(power):
+    found = []
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        right = random.permutation(list("abcdef"))
+
+        def trial(orders, random=random, right=right):
+            return [(o, np.mean(right == o) ** power + random.normal(0, 0.1)) for o in orders]
+
+        search = OrderSearch(tuple("abcdef"), lambda _: True, seed)
+        found.append(tuple(right) in search.race(trial))
+        assert sum(map(len, search.rewards.values())) < 400
+    assert sum(found) >= 9
