@@ -15,7 +15,7 @@ from tests.support.corpus import Case
 
 
 def test_the_margin_is_students():
-    # A table gives t = 2.365 for seven degrees of freedom, and these have a standard error of 0.866.
+    # A table gives t = 2.365 for seven degrees of freedom; the standard error is 0.866.
     score = Score(np.arange(8.0))
     assert (score.mean, score.margin) == (3.5, pytest.approx(2.365 * 0.866, rel=2e-3))
     assert str(score) == "3.5 ± 2.0"
