@@ -91,7 +91,8 @@ class MessageLayout:
         """A reply for each id. The arrays hold the rows of one reply after another."""
         if len(ids) == 1:
             return [b"".join(self.parts(ids[0], 0, arrays))]
-        block = self._blank * len(ids)
+        start_of_each = PREFIX.pack(MAGIC, VERSION, len(self.header), 0, 0) + self.header
+        block = bytearray(start_of_each.ljust(self.size, b"\0")) * len(ids)
         table = np.frombuffer(block, self._record)
         table["id"] = ids
         for name, array in zip(self.names, arrays, strict=True):
@@ -108,10 +109,6 @@ class MessageLayout:
         """The tensors of several such messages, joined row by row."""
         table = np.frombuffer(b"".join(messages), self._record)
         return [table[name].copy().reshape(-1, *shape[1:]) for name, _, shape in self.tensors]
-
-    @cached_property
-    def _blank(self) -> bytearray:
-        return bytearray(self.pack(0, 0, (np.zeros(t.shape, t.dtype) for t in self.tensors)))
 
     @cached_property
     def _record(self) -> np.dtype[Any]:

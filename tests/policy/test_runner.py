@@ -104,3 +104,19 @@ def test_numbers_that_do_not_fit_a_box_of_bytes_are_never_cast(tmp_path, form):
 def test_a_choice_of_the_right_type_still_has_its_range_checked():
     with pytest.raises(BridgeError, match=r"within Discrete\(9\)"):
         Case("sb3-ppo-discrete-obs").load().act(np.array(9, np.int64))
+
+
+def test_a_state_belongs_to_the_caller_and_the_next_call_starts_afresh():
+    case = Case("godot-rllib-lstm")
+    policy, obs = case.load(), case.part("obs")["obs"]
+    first = policy.step(obs[:1]).state
+    kept = first.copy()
+    policy.step(obs[1:2], state=first)
+    np.testing.assert_array_equal(first, kept)
+    np.testing.assert_array_equal(policy.step(obs[:1]).state, kept)
+
+
+def test_an_action_without_a_mask_is_free_while_another_is_masked(tmp_path):
+    actions = [Action(name, Discrete(3), "y", (0, 1, 2), ("argmax",)) for name in "ab"]
+    policy = adding(tmp_path, [0.0, 0.0, 0.0], actions=tuple(actions))
+    assert policy.act([1, 2, 3], masks={"a": [True, True, False]}) == {"a": 1, "b": 2}

@@ -1,12 +1,19 @@
 """Requests that share a run are decoded and answered as one table, which must never show."""
 
+import contextlib
+import time
+
 import numpy as np
 import pytest
 
+from bridge.server.access import Access
 from bridge.server.batches import answer, join
+from bridge.server.router import Router
+from bridge.wire.addresses import parse_address
 from bridge.wire.requests import RequestReader
 from tests.support.corpus import Case
 from tests.support.peers import parse_reply, running, step_request
+from tests.support.servers import wait_until
 
 PLAIN = Case("godot-rllib-two-obs")
 CASES = [
@@ -50,3 +57,59 @@ def test_a_crowd_too_large_to_copy_is_answered_again_and_again(peers):
             assert reply["id"] == shift
             expected = PLAIN.part("action", rows + shift)["move"]
             np.testing.assert_allclose(reply["actions"]["move"], expected, atol=1e-5)
+
+
+def answered_together(policy, messages, record=None):
+    reader = RequestReader()
+    requests = [reader.read(message, (b"%d" % peer,)) for peer, message in enumerate(messages)]
+    outcomes = [each for run in join(requests) for each in answer(policy, run.requests, record)]
+    replies = [parse_reply(reply) for outcome in outcomes for reply in outcome.replies]
+    return sorted(replies, key=lambda reply: reply["id"])
+
+
+def test_a_stale_state_is_refused_though_it_follows_a_fresh_one():
+    policy = CASES[1].load()
+    call = {"obs": CASES[1].part("obs", [0]), "state": np.ones((1, policy.spec.state_size))}
+    messages = [
+        step_request("binary", **call, id=id, revision=revision)
+        for id, revision in enumerate([policy.revision, "old"])
+    ]
+    fresh, stale = answered_together(policy, messages)
+    assert (fresh["ok"], stale["error"]["code"]) == (True, "stale_state")
+
+
+def test_each_request_gets_the_extras_that_it_asked_for():
+    case = Case("sb3-ppo-box")
+    messages = [
+        step_request("binary", case.part("obs", [0]), id=id, extras=extras)
+        for id, extras in enumerate([[], ["value"], []])
+    ]
+    replies = answered_together(case.load(), messages)
+    assert [list(reply.get("extras", [])) for reply in replies] == [[], ["value"], []]
+
+
+def test_a_recorder_is_given_each_requests_own_rows():
+    answered = []
+    shares = [slice(0, 1), slice(1, 4), slice(4, 6)]
+    messages = [step_request("binary", PLAIN.part("obs", rows)) for rows in shares]
+    answered_together(PLAIN.load(), messages, answered.append)
+    assert [(part.peer, part.rows) for part in answered] == [
+        (b"%d" % peer, rows) for peer, rows in enumerate(shares)
+    ]
+
+
+def test_messages_that_wait_on_the_socket_are_taken_together_even_from_one_client(peers):
+    with contextlib.closing(Router(parse_address("127.0.0.1:0"), Access())) as router:
+        peer = peers(router.address)
+
+        def most_in_one_turn():
+            for _ in range(20):
+                peer.send(b"request")
+            sizes = []
+            while sum(sizes) < 20:
+                sizes.append(len(router.receive(3)))
+                time.sleep(0.005)  # as a run would
+            return max(sizes)
+
+        for _ in range(3):
+            assert wait_until(lambda: most_in_one_turn() == 3, "a full turn", 10)
