@@ -19,7 +19,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -112,7 +112,7 @@ def _against_runtimes(case: Case, languages: list[Language]) -> bool:
     return all(met)
 
 
-def _ncnn(model: Path, observations: Array) -> Callable[[], object]:
+def _ncnn(model: Path, observations: Array) -> Callable[[], Any]:
     """In float32 throughout, like the others. A crowd is the rows of one matrix."""
     ncnn = importlib.import_module("ncnn")
     net = ncnn.Net()
@@ -123,7 +123,7 @@ def _ncnn(model: Path, observations: Array) -> Callable[[], object]:
     net.load_model(str(model.with_suffix(".bin")))
     matrix = ncnn.Mat(observations if len(observations) > 1 else observations[0]).clone()
 
-    def run() -> object:
+    def run() -> Any:
         extractor = net.create_extractor()
         extractor.input("obs", matrix)
         return extractor.extract("out")[1]

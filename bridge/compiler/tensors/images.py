@@ -39,9 +39,8 @@ class _Geometry:
 
     def patches(self, image: Array) -> Array:
         """`[1, channels, *positions, *kernel]`, from a padded image."""
-        windows = sliding_window_view(image, self.spans.tolist(), tuple(range(2, image.ndim)))  # type: ignore[call-overload]
-        steps = (slice(None, None, step) for step in (*self.strides, *self.dilations))
-        return np.asarray(windows[(..., *steps)])
+        windows = sliding_window_view(image, self.spans.tolist(), tuple(range(2, image.ndim)))
+        return _every(windows, [*self.strides, *self.dilations])
 
 
 def pad(
@@ -101,7 +100,7 @@ def convolve_transposed(
         extra = extra + np.maximum(-excess, 0) * ("output_shape" in settings)
     spread = x.assembler.reserve((*x.shape[:2], *((sizes - 1) * strides + 1)), like=x)
     x.assembler.copy(0.0, spread)
-    x.assembler.copy(x, spread.at(spread.places[(..., *(slice(None, None, s) for s in strides))]))
+    x.assembler.copy(x, spread.at(_every(spread.places, [*strides])))
     filters = weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2)
     filters = np.flip(filters.reshape(-1, *filters.shape[2:]), tuple(range(2, weights.ndim)))
     image = _pad_image(spread, reach - before, reach - after + extra, 0.0)
@@ -141,6 +140,12 @@ def _pooling(x: Computed, settings: dict[str, Any]) -> tuple[_Geometry, Array]:
 
 def _pad_image(x: Computed, before: Array, after: Array, value: float) -> Computed:
     return pad(x, np.array([0, 0, *before, 0, 0, *after]), value)
+
+
+def _every(array: Array, steps: Sequence[int]) -> Array:
+    """A view with these steps along the last axes."""
+    whole = [1] * (array.ndim - len(steps))
+    return array[tuple(slice(None, None, step) for step in (*whole, *steps))]
 
 
 def _keeps_size(settings: dict[str, Any]) -> bool:
