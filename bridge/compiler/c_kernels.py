@@ -29,7 +29,7 @@ class _InstructionSet:
 
 
 _INSTRUCTION_SETS = (
-    _InstructionSet("sse2", "PB_SSE2", "", 4, {2: (1,), 1: (3, 1)}),
+    _InstructionSet("sse2", "PB_SSE2", "", 4, {2: (1,), 1: (2, 1)}),
     _InstructionSet("avx2", "PB_AVX", "avx2,fma", 8, {4: (1,), 2: (1,), 1: (6, 4, 2, 1)}),
     _InstructionSet(
         "avx512", "PB_AVX", "avx512f", 16, {8: (1,), 4: (6, 4, 2, 1), 2: (8, 4, 1), 1: (8, 4, 1)}

@@ -10,11 +10,12 @@ from pathlib import Path
 import msgspec
 
 from bridge._version import __version__
-from bridge.baking import bake
+from bridge.baking import Baked, bake
 from bridge.baking.saving import check_baked
 from bridge.compiler.record import CompileRecord, fingerprint
 from bridge.compiler.tensors.program import Program
 from bridge.compiler.tensors.translation import translate
+from bridge.errors import BridgeError, warn_user
 from bridge.files import reading
 from bridge.local_policy import LocalPolicy
 from bridge.spec import InGraph, Spec, sidecar
@@ -50,20 +51,20 @@ class Unit:
 def make_unit(policy: LocalPolicy, stem: str, folder: Path | None = None) -> Unit:
     """`policy` for a file whose name has `stem`, in `folder` or else beside the model."""
     model, baked, spec = policy.model, bake(policy, masks=True), policy.spec
-    sampled = None if spec.sampling_obstacle else bake(policy, masks=True, sampled=True)
-    program = translate(spec, baked, sampled, str(model.path))
+    program = translate(spec, baked, _with_noise(policy), str(model.path))
     check_baked(policy, baked)
     # The noise is inside the compiled file, as it is inside some graphs.
     actions = (msgspec.structs.replace(action, sampling=InGraph()) for action in baked.spec.actions)
-    interface = baked.spec.replace(actions=tuple(actions)) if sampled else baked.spec
+    interface = baked.spec.replace(actions=tuple(actions)) if program.sampled else baked.spec
     files = [*model.files, sidecar.sidecar_path(model.path)]
     sources = {_path_from(folder or model.path.parent, file): fingerprint(file) for file in files}
     hashes = {_path_from(model.path.parent, file): _sha256(file) for file in files if file.exists()}
+    description = describe(spec, model.path.stem, policy.revision)
     return Unit(
         program,
         CompileRecord(interface, policy.revision, sources),
         stem,
-        json.dumps(describe(spec, model.path.stem, policy.revision) | {"extras": []}),
+        json.dumps(description | {"can_sample": program.sampled is not None, "extras": []}),
         hashes,
     )
 
@@ -83,6 +84,15 @@ def common_slots(unit: Unit) -> dict[str, object]:
         "state_start": program.state_start,
         "block": program.block,
     }
+
+
+def _with_noise(policy: LocalPolicy) -> Baked | str:
+    """The graph that samples, or the reason why there is none."""
+    try:
+        return policy.spec.sampling_obstacle or bake(policy, masks=True, sampled=True)
+    except BridgeError as error:
+        warn_user(f"the compiled policy gives only the deterministic action: {error}")
+        return "the part of the model that sampling needs could not be compiled"
 
 
 def _path_from(folder: Path, file: Path) -> str:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from bridge.compiler.languages import C
 from bridge.compiler.unit import make_unit
 from bridge.errors import BridgeError
 from bridge.verifying import verify
@@ -30,7 +31,14 @@ def units(sources):
     return {name: make_unit(source, name) for name, source in sources.items()}
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
+# The C++ header holds the C's own text.
+@pytest.mark.parametrize(
+    "language",
+    [
+        pytest.param(C, id="c", marks=[*each.marks, pytest.mark.slow]) if each.id == "c" else each
+        for each in LANGUAGES
+    ],
+)
 def test_every_export_gives_its_trainers_actions_and_pythons_draws(language, sources, units):
     failures = {}
     with running(language, units) as (compiled, _):

@@ -1,11 +1,16 @@
 """The decisions that make a program small and quick, which no language's results would show."""
 
+import json
+
 import numpy as np
+import pytest
 
 import bridge
 from bridge.compiler.tensors.program import Dense, Require
 from bridge.compiler.unit import make_unit
+from bridge.spec import Action, Box, Columns, Normal, Output
 from tests.compiler import zoos
+from tests.support import made_up
 from tests.support.corpus import Case
 
 
@@ -56,3 +61,18 @@ def test_sampling_shares_the_weights_of_the_deterministic_action():
     )
     assert len(deterministic) > 1
     assert sampled == deterministic
+
+
+def test_a_spread_that_cannot_be_baked_costs_only_the_sampling(tmp_path):
+    graph = """g (float[n, 2] x) => (float[n, 2] y, float[n, 2] log_std) {
+        y = Tanh(x)
+        log_std = CumSum(x, one)
+    }"""
+    action = Action("y", Box((2,)), "y", (0, 1), sampling=Normal(Columns("log_std", (0, 1))))
+    outputs = (Output("y", 2), Output("log_std", 2))
+    spec = made_up.plain_spec(2, 2).replace(actions=(action,), outputs=outputs)
+    policy = bridge.load(made_up.save(tmp_path / "m.onnx", graph, spec, one=np.array(1)))
+    with pytest.warns(UserWarning, match="only the deterministic action: .*CumSum"):
+        unit = make_unit(policy, "m")
+    assert unit.program.sampled is None
+    assert json.loads(unit.description)["can_sample"] is False

@@ -30,18 +30,21 @@ _BLOCK_FLOATS = 96 * 1024
 _MAX_BLOCK = 96
 
 
-def translate(spec: Spec, baked: Baked, sampled: Baked | None, source: str) -> Program:
+def translate(spec: Spec, baked: Baked, sampled: Baked | str, source: str) -> Program:
     """One step of the policy that `spec` describes.
 
     Args:
         baked: Its graph, with every mask.
-        sampled: The same with inputs for noise, if it can sample.
+        sampled: The same with inputs for noise, or the reason why it cannot sample.
         source: Names the model in refusals.
     """
     pools = Pools()
     deterministic, size = _routine(baked, pools, source)
-    drawing, drawing_size = _routine(sampled, pools, source) if sampled else (None, 0)
-    obstacle = (spec.sampling_obstacle or "").rstrip(".")
+    drawing, drawing_size, refusal = None, 0, ""
+    if isinstance(sampled, str):
+        refusal = f"seed: {sampled.rstrip('.')}. Give no seed to get the deterministic action."
+    else:
+        drawing, drawing_size = _routine(sampled, pools, source)
     # `Product` may read a panel past the end. An odd count of panels spreads agents over the cache.
     memory_size = (max(size, drawing_size) // PANEL + 1 | 1) * PANEL
     return Program(
@@ -54,7 +57,7 @@ def translate(spec: Spec, baked: Baked, sampled: Baked | None, source: str) -> P
         pools.offsets.joined(),
         deterministic,
         drawing,
-        obstacle and f"seed: {obstacle}. Give no seed to get the deterministic action.",
+        refusal,
     )
 
 
