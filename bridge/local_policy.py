@@ -35,10 +35,6 @@ class LocalPolicy(Policy):
         self._run_with(model, hardware or Hardware())
 
     @property
-    def engine(self) -> Runner:
-        return self.runner
-
-    @property
     def model(self) -> Model:
         return self.runner.network.original.model
 

@@ -82,15 +82,3 @@ class Runner:
         except GraphError as error:
             path = self.network.original.model.path
             raise BridgeError(f"{path}: onnxruntime cannot run it as described: {error}") from None
-
-    # For bridge.hosting, until it calls `act_into`.
-    @property
-    def has_lanes(self) -> bool:
-        return self.binds
-
-    @property
-    def lanes(self) -> "list[Runner]":
-        return [self]
-
-    def new_lane(self) -> "Runner":
-        return self
