@@ -26,6 +26,7 @@ var _bridges := {}
 var _sync := {}
 # Untyped, since agents may be freed. An index is a seat.
 var _seated := []
+var _seats: Dictionary[int, int] = {}
 var _wait := 0
 var _idle_ticks := 0
 var _error := ""
@@ -105,8 +106,8 @@ func _obey() -> void:
 			node.set_action(_actions(entry[1], _is_controller(node)))
 
 
-func _members() -> Array[Node]:
-	var members: Array[Node] = []
+func _members() -> Array:
+	var members := {}
 	for group: StringName in _bridges.keys() if _bridges else [&"AGENT"]:
 		for node: Node in get_tree().get_nodes_in_group(group):
 			var mode: Variant = node.get(&"control_mode") if _is_controller(node) else null
@@ -114,17 +115,20 @@ func _members() -> Array[Node]:
 				# Some games freeze while `done` is set.
 				_take_done(node)
 			elif node.has_method(&"get_obs") and node.has_method(&"set_action"):
-				if node.can_process() and node not in members:
-					members.append(node)
-	return members
+				if node.can_process():
+					members[node] = true
+	return members.keys()
 
 
 func _observe(node: Node) -> Dictionary:
-	var seat := _seated.find(node)
-	var is_new := seat < 0
-	var agent := {"seat": _enlist(node) if is_new else seat}
+	var id := node.get_instance_id()
+	# A pooled agent may find that another has taken its seat.
+	var is_new := not _seats.has(id) or not is_same(_seated[_seats[id]], node)
+	var agent := {}
 	if is_new:
+		_seats[id] = _enlist(node)
 		agent.role = _role(node)
+	agent.seat = _seats[id]
 	agent.reward = _take_reward(node)
 	agent.first = _take_done(node) or is_new
 	agent.obs = _encode(node, &"get_obs")
