@@ -45,6 +45,7 @@ soak: $(VENV)/.installed-dev
 fuzz: $(VENV)/.installed-dev
 	$(BIN)/python -m pip install --quiet atheris
 	$(BIN)/python -m fuzz.server_requests $(FUZZ_SECONDS)
+	for kind in sidecar trace deploy; do $(BIN)/python -m fuzz.files $$kind $(FUZZ_SECONDS) || exit; done
 	$(BIN)/python -m fuzz.cpp_client $(FUZZ_SECONDS)
 	$(BIN)/python -m fuzz.csharp_replies $(FUZZ_SECONDS)
 	$(BIN)/python -m fuzz.godot_replies --seconds $(FUZZ_SECONDS)

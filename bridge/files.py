@@ -106,6 +106,8 @@ def parse_json(text: str, source: str) -> Any:
     try:
         document = json.loads(text, object_pairs_hook=unique)
         too_deep = _depth_exceeds(document, MAX_JSON_DEPTH)
+        if "\\u" in text or not text.isascii():
+            json.dumps(document, ensure_ascii=False).encode()
     except RecursionError:
         too_deep = True
     except json.JSONDecodeError as error:
@@ -113,6 +115,11 @@ def parse_json(text: str, source: str) -> Any:
         raise BridgeError(
             f"{source}: expected JSON, but at line {error.lineno}, column {error.colno}: "
             f"{error.msg.lower()}, got {found}. Correct it there."
+        ) from None
+    except UnicodeEncodeError as error:
+        half = ascii(error.object[error.start])
+        raise BridgeError(
+            f"{source}: expected text, got {half}, which is half of a surrogate pair. Remove it."
         ) from None
     except ValueError:
         raise BridgeError(f"{source}: a number has too many digits. Shorten it.") from None

@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 
 from bridge import BridgeError
-from bridge.files import read_text, replacing, write_atomically
+from bridge.files import parse_json, read_text, replacing, write_atomically
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
@@ -40,3 +40,9 @@ def test_a_file_past_its_limit_is_refused_unread(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**19
+
+
+def test_half_of_a_surrogate_pair_is_refused_and_a_whole_one_is_text():
+    assert parse_json(r'{"\ud83d\ude00": 1}', "m") == {"\U0001f600": 1}
+    with pytest.raises(BridgeError, match="half of a surrogate pair"):
+        parse_json(r'{"type": "\ud800"}', "m")
