@@ -9,7 +9,7 @@ FUZZ_SECONDS ?= 60
 # Compiled policies are generated, with long lines of weights.
 GDSCRIPT := git ls-files -z '*.gd' ':!*.policy.gd'
 
-.PHONY: demo godot-demo dev test test-slow test-packaging lint bench soak fuzz samples schema
+.PHONY: demo godot-demo dev test test-slow test-windows test-packaging lint bench soak fuzz samples schema
 
 demo: $(VENV)/.installed
 	$(BIN)/policy-bridge demo
@@ -26,6 +26,9 @@ test: $(VENV)/.installed-dev
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -m slow $(PYTEST_ARGS)
 
+test-windows: $(VENV)/.installed-dev
+	PATH="$(abspath $(BIN)):$$PATH" .ci/test-wine
+
 test-packaging: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -m packaging $(PYTEST_ARGS)
 
@@ -37,6 +40,7 @@ lint: $(VENV)/.installed-dev
 	$(GDSCRIPT) | xargs -0 $(BIN)/gdformat --check
 
 bench: $(VENV)/.installed-dev
+	$(BIN)/python -m pip install --quiet --no-deps ncnn
 	$(BIN)/python -m benchmarks
 
 soak: $(VENV)/.installed-dev
