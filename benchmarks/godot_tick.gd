@@ -1,62 +1,64 @@
 extends SceneTree
-## Times the add-on against the same work in JSON, over the same socket code. See godot_tick.py.
+## Times the node's whole tick against a loop that only calls the agents. See godot_tick.py.
+##
+## Its one argument is a JSON object: the number of `agents`, and the node's properties for each
+## of the `routes`.
 
 const Bridge := preload("res://addons/policy_bridge/policy_bridge.gd")
-const Client := preload("res://addons/policy_bridge/client.gd")
-const ZmtpSocket := preload("res://addons/policy_bridge/internal/zmtp_socket.gd")
 
-const _OBSERVATIONS := 32
-const _TURN_USEC := 20_000
-const _ROUNDS := 60
+const _OBSERVATIONS := 152
+const _TURN_USEC := 15_000
+const _ROUNDS := 25
 
-var _address: String = OS.get_cmdline_user_args()[0]
-var _agents: Array[Walker] = []
-var _rows := []
-var _flat := PackedFloat32Array()
-var _socket := ZmtpSocket.new("127.0.0.1", _address.get_slice(":", 2).to_int())
-var _client := Client.new(_address)
-var _bridge := Bridge.new()
+var _ready_action := {"jump": [0.0], "move": [0.0], "turn": [0.0]}
 
 
 func _initialize() -> void:
 	await physics_frame
-	_add_agents(OS.get_cmdline_user_args()[1].to_int())
-	_client.timeout = 10.0
-	_bridge.address = _address
-	_bridge.deadline_msec = 10_000
-	_bridge.fell_back.connect(quit.bind(1).unbind(3))
-	root.add_child(_bridge)
-	while not _socket.is_ready():
-		_socket.poll()
-	var calls := {
-		"exchange": _exchange,
-		"json exchange": _json_exchange.bind(_rows),
-		"tick": _bridge._physics_process.bind(0.0),
-		"json tick": _json_tick,
-	}
-	_check_agreement(calls)
-	print("timings ", JSON.stringify(_time(calls)))
-	_bridge.free()
+	var plan: Dictionary = JSON.parse_string(OS.get_cmdline_user_args()[0])
+	var timings := {}
+	var kinds := {"packed": Packer, "array": Controller, "ready": Walker}
+	for kind: String in plan.kinds:
+		var scene := Node.new()
+		root.add_child(scene)
+		for _index: int in plan.agents:
+			scene.add_child(kinds[kind].new())
+		var agents := scene.get_children()
+		var calls := {"loop": _loop.bind(agents)}
+		for route: String in plan.routes:
+			calls[route] = _add_bridge(scene, plan.routes[route])._physics_process.bind(0.0)
+		_check_agreement(calls, agents[-1])
+		timings[kind] = _time(calls)
+		scene.free()
+	print("timings ", JSON.stringify(timings))
 	quit()
 
 
-func _add_agents(count: int) -> void:
-	for _index: int in count:
-		var agent := Walker.new()
-		for _observation: int in _OBSERVATIONS:
-			agent.obs.append(randfn(0.0, 1.0))
-		agent.add_to_group(&"AGENT")
-		root.add_child(agent)
-		_agents.append(agent)
-		_rows.append(agent.obs)
-		_flat.append_array(agent.obs)
+func _add_bridge(scene: Node, properties: Dictionary) -> Bridge:
+	var bridge := Bridge.new()
+	bridge.decision_period = 1
+	bridge.deadline_msec = 10_000
+	for property: String in properties:
+		bridge.set(property, properties[property])
+	bridge.fell_back.connect(quit.bind(1).unbind(3))
+	scene.add_child(bridge)
+	return bridge
 
 
-func _check_agreement(calls: Dictionary) -> void:
-	calls["tick"].call()
-	var ours: float = _agents[-1].action.move[0]
-	calls["json tick"].call()
-	assert(absf(ours - _agents[-1].action.move[0]) < 1e-5)
+func _loop(agents: Array[Node]) -> void:
+	for agent: Walker in agents:
+		agent.get_obs()
+		agent.set_action(_ready_action)
+
+
+func _check_agreement(calls: Dictionary, agent: Walker) -> void:
+	var moves: Array[float] = []
+	for label: String in calls.keys().slice(1):
+		agent.move = NAN
+		calls[label].call()
+		calls[label].call()
+		moves.append(agent.move)
+		assert(absf(agent.move - moves[0]) < 1e-4)
 
 
 func _time(calls: Dictionary) -> Dictionary:
@@ -72,36 +74,63 @@ func _time(calls: Dictionary) -> Dictionary:
 	return samples
 
 
-func _exchange() -> void:
-	var result := _client.step({"obs": _flat}, {}, _agents.size())
-	assert(result.ok, result.message)
-
-
-func _json_exchange(rows: Array) -> Dictionary:
-	_socket.send(JSON.stringify({"version": 1, "obs": {"obs": rows}}).to_utf8_buffer())
-	var replies := _socket.poll()
-	while replies.is_empty():
-		replies = _socket.poll()
-	return JSON.parse_string(replies[0].get_string_from_utf8()).actions
-
-
-func _json_tick() -> void:
-	var rows := []
-	for agent: Walker in _agents:
-		rows.append(agent.get_obs().obs)
-	var moves: Array = _json_exchange(rows).move
-	for index: int in _agents.size():
-		_agents[index].set_action({"move": moves[index]})
-
-
+## An agent that does nothing to observe: it hands over an array that it already has.
 class Walker:
 	extends Node
 
-	var obs := PackedFloat32Array()
-	var action := {}
+	var distances := PackedFloat32Array()
+	var jump := 0.0
+	var move := 0.0
+	var turn := 0.0
+
+	func _init() -> void:
+		add_to_group(&"AGENT")
+		for _index: int in _OBSERVATIONS:
+			# Half of the rays hit nothing.
+			distances.append(maxf(randf_range(-0.5, 0.5), 0.0))
 
 	func get_obs() -> Dictionary:
+		return {"obs": distances}
+
+	func set_action(action: Dictionary) -> void:
+		jump = action.jump[0]
+		move = action.move[0]
+		turn = action.turn[0]
+
+
+## The least that works its numbers out: one multiplication each, into a packed array.
+class Packer:
+	extends Walker
+
+	var _obs := PackedFloat32Array()
+
+	func _ready() -> void:
+		_obs.resize(_OBSERVATIONS)
+
+	func get_obs() -> Dictionary:
+		for index: int in _OBSERVATIONS:
+			_obs[index] = distances[index] * 2.0
+		return {"obs": _obs}
+
+
+## The same work in the form of Godot RL Agents: a new Array, `done` and a model path of its own.
+class Controller:
+	extends Walker
+
+	var onnx_model_path := ""
+	var done := false
+
+	func get_obs() -> Dictionary:
+		var obs := []
+		for distance: float in distances:
+			obs.append(distance * 2.0)
 		return {"obs": obs}
 
-	func set_action(named: Dictionary) -> void:
-		action = named
+	func get_done() -> bool:
+		return done
+
+	func set_done_false() -> void:
+		done = false
+
+	func set_heuristic(_heuristic: String) -> void:
+		pass

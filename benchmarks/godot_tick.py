@@ -1,7 +1,7 @@
-"""A tick of the Godot add-on against the same in JSON: `python -m benchmarks.godot_tick`.
+"""The Godot node's whole tick, against a loop that only calls each agent's get_obs() and
+set_action(): `python -m benchmarks.godot_tick`.
 
-An exchange goes from observations to actions by name. A whole tick adds the calls to each agent's
-get_obs() and set_action(). Godot is found through the GODOT variable or the PATH.
+Godot is found through the GODOT variable or the PATH. The native route needs a C compiler.
 """
 
 import json
@@ -10,53 +10,80 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from benchmarks.harness import Timing, dense_export, report, scratch_folder, summarize
 from bridge.install.godot import install_godot
 
 _SCRIPT = Path(__file__).with_suffix(".gd")
-_ACTIONS = json.dumps({"move": {"size": 2, "action_type": "continuous"}})
+_AXIS = {"size": 1, "action_type": "continuous"}
+_ACTIONS = json.dumps(dict.fromkeys(("jump", "move", "turn"), _AXIS))
+_COMPILED = 2
+_ROUTES: dict[str, dict[str, Any]] = {
+    "server": {"model_path": "res://native.onnx"},
+    "native": {"model_path": "res://native.onnx", "runtime": _COMPILED},
+    "native, pipelined": {
+        "model_path": "res://native.onnx",
+        "runtime": _COMPILED,
+        "pipelined": True,
+    },
+    "script": {"model_path": "res://script.onnx", "runtime": _COMPILED},
+}
+_KINDS = {
+    "packed": "fill a packed array",
+    "array": "build an Array, as AIControllers do",
+    "ready": "compute nothing",
+}
+# Agents that compute nothing leave the network as the only work, so they have no target.
+_TARGETED = {(kind, route) for kind in ("packed", "array") for route in ("server", "native")}
 
 
 def main() -> int:
     godot = shutil.which(os.environ.get("GODOT") or "godot")
     if godot is None:
         sys.exit("Godot 4 is neither in $GODOT nor on the PATH.")
-    project = Path(scratch_folder().name)
-    (project / "project.godot").write_text("config_version=5\n")
-    install_godot(project)
-    serve = [sys.executable, "-m", "bridge", "serve", str(dense_export((32, 64, 64, 2))), "--json"]
-    serve += ["--action-space", _ACTIONS, "--bind", "tcp://127.0.0.1:0"]
-    with subprocess.Popen(serve, stdout=subprocess.PIPE) as server:
-        try:
-            assert server.stdout is not None
-            address = json.loads(server.stdout.readline())["address"]
-            one, crowd = (_time(godot, project, address, agents) for agents in (1, 1000))
-        finally:
-            server.terminate()
-    met = [
-        _compare("1 agent", one, "exchange"),
-        _compare("1 agent", one, "tick"),
-        _compare("1,000 agents", crowd, "exchange", must=10),
-        _compare("1,000 agents", crowd, "tick", aim=10),
-    ]
+    project = _make_project()
+    met = []
+    for agents, kinds in ((1000, list(_KINDS)), (1, ["packed"])):
+        for kind, timings in _time(godot, project, agents, kinds).items():
+            for route in _ROUTES:
+                is_targeted = agents > 1 and (kind, route) in _TARGETED
+                must, aim = (2, 1.25) if is_targeted else (None, None)
+                title = f"{agents:,} that {_KINDS[kind]}, {route}"
+                met.append(report(title, timings[route], timings["loop"], must=must, aim=aim))
     return 0 if all(met) else 1
 
 
-def _time(godot: str, project: Path, address: str, agents: int) -> dict[str, Timing]:
-    command = [godot, "--headless", "--script", str(_SCRIPT), "--", address, str(agents)]
+def _make_project() -> Path:
+    project = Path(scratch_folder().name)
+    (project / "project.godot").write_text("config_version=5\n")
+    install_godot(project)
+    # Equal policies share an extension, so the sidecars differ: one stays a script.
+    for name, period, options in (("native", "1", ["--native"]), ("script", None, [])):
+        model = str(shutil.copy(dense_export((152, 64, 64, 3)), project / f"{name}.onnx"))
+        timing = ["--decision-period", period] if period else []
+        _run("init", model, "--action-space", _ACTIONS, *timing)
+        _run("compile", model, "--to", "gdscript", "--no-check", *options)
+    return project
+
+
+def _run(*arguments: str) -> None:
+    subprocess.run([sys.executable, "-m", "bridge", *arguments], check=True, stdout=subprocess.PIPE)
+
+
+def _time(godot: str, project: Path, agents: int, kinds: list[str]) -> dict[str, dict[str, Timing]]:
+    plan = json.dumps({"agents": agents, "kinds": kinds, "routes": _ROUTES})
+    command = [godot, "--headless", "--script", str(_SCRIPT), "--", plan]
     output = subprocess.check_output(
         command, cwd=project, stderr=subprocess.STDOUT, text=True, timeout=300
     )
     if "SCRIPT ERROR" in output:  # Godot runs on after a failed assert.
         sys.exit(output)
     samples = json.loads(output.partition("timings ")[2].splitlines()[0])
-    return {label: summarize(times) for label, times in samples.items()}
-
-
-def _compare(who: str, timings: dict[str, Timing], what: str, **targets: float) -> bool:
-    title = f"{who}, {what} against JSON"
-    return report(title, timings[what], timings[f"json {what}"], speedup=True, **targets)
+    return {
+        kind: {route: summarize(times) for route, times in routes.items()}
+        for kind, routes in samples.items()
+    }
 
 
 if __name__ == "__main__":

@@ -4,159 +4,347 @@
 #   action "steer": Discrete(3)
 extends RefCounted
 ## One agent of a trained policy. It needs no server, add-on or native library.
+##
+## Where the extension from `compile --native` is loaded, that does the arithmetic.
 
 ## The observations and actions, as JSON.
-const DESCRIPTION: String = "{\"name\": \"lander\", \"revision\": \"da0989c9206a6f67\", \"state_size\": 0, \"decision_period\": 6, \"can_sample\": false, \"observations\": [{\"name\": \"obs\", \"dtype\": \"float32\", \"shape\": [5], \"space\": {\"type\": \"box\", \"shape\": [5]}}], \"actions\": [{\"name\": \"engine\", \"dtype\": \"int64\", \"shape\": [], \"mask_size\": 2, \"space\": {\"type\": \"discrete\", \"n\": 2}}, {\"name\": \"steer\", \"dtype\": \"int64\", \"shape\": [], \"mask_size\": 3, \"space\": {\"type\": \"discrete\", \"n\": 3}}], \"extras\": []}"
+const DESCRIPTION: String = "{\"name\": \"lander\", \"revision\": \"da0989c9206a6f67\", \"state_size\": 0, \"decision_period\": 6, \"can_sample\": true, \"observations\": [{\"name\": \"obs\", \"dtype\": \"float32\", \"shape\": [5], \"space\": {\"type\": \"box\", \"shape\": [5]}}], \"actions\": [{\"name\": \"engine\", \"dtype\": \"int64\", \"shape\": [], \"mask_size\": 2, \"space\": {\"type\": \"discrete\", \"n\": 2}}, {\"name\": \"steer\", \"dtype\": \"int64\", \"shape\": [], \"mask_size\": 3, \"space\": {\"type\": \"discrete\", \"n\": 3}}], \"extras\": []}"
 ## The files that this was compiled from, by name.
 const SOURCE_SHA256: Dictionary = {
 	"lander.onnx": "c76112393e09fced50660f94cff204321a8b20673a7e3c0e15370e70f533865a",
 	"lander.bridge.json": "3076af74cf78ccb05f8d529e06d1c62b770777afb589fb2cafa337766be61400",
 }
+## The class that this policy's extension registers.
+const NATIVE_CLASS: StringName = &"PolicyBridge_e2b90db8e170f73d"
 
 const _OBSERVATION_NAMES: Array[String] = ["obs"]
 const _OBSERVATION_SIZES: Array[int] = [5]
 const _OBSERVATION_ROWS: Array[int] = [0]
 const _MASK_NAMES: Array[String] = ["engine", "steer"]
 const _MASK_SIZES: Array[int] = [2, 3]
+# For a mask that must be given, the refusal if it is not; else "".
+const _MASK_REFUSALS: Array[String] = ["", ""]
+const _ACTION_NAMES: Array[String] = ["engine", "steer"]
+const _ACTION_SIZES: Array[int] = [1, 1]
+const _ACTION_IS_WHOLE: Array[bool] = [true, true]
 const _STATE_SIZE: int = 0
+const _INPUT_SIZES: Array[int] = [5, 2, 3, 0]
+const _SAMPLING_REFUSAL: String = ""
+const _SEED_LIMIT: int = 1 << 53
+const _SEED_STRIDE: int = 2783377641436327
+# SplitMix64's constants, as signed numbers.
+const _GOLDEN: int = -7046029254386353131
+const _MIX_1: int = -4658895280553007687
+const _MIX_2: int = -7723592293110705685
 
-static var _layer_0: Array[Array] = _blocks(8, "vfkzvpEMKz/A4Yw/PMlGvtULoT3DQHo+uGrPvkGMAb46jWo9FwMuP1nU0j6TSpw+lzvqvacOWb7QiL++XiwEvsPJnL9BOwg/Jaglv1axgz+4PbC+myKKvCzqa74RnAy9AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAACCsii+IjZgPzVqnr18nfE+A2lrPlQfkD1Ta0a9GHg4PkYiNL/xdP8961TZPpfA4D78trO+O1jHPWSlyD5l9hy/n4T+vSEhhb02i7E+J/ccPwcT/z3Qgf26l1wgPb/mBzwAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAG4GoD5XyQe+uMn/v/EblD4l1vo9PyZ6PkpqoT3NK0S+FsLKPTo5qb2aVmc+w9NjPuvGBT9JdAK/+P5qPlRFcj5cVwC+s1RJvs8oYz4L3ZS91zWFPWRNHT44cfk9S7ZEPgAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAjiUGP2hoqz+CNQu+L5yFvvGzgz3yczy/gtiOvrnR+z7eXos/odzJPdOHCb9OcfS+ECITvykLYr5ixrM7lm4lP5wllT1RiTO/LqoOvyEU2r5eI3W5gxdXvJNAqDsOgBi9AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAC5vPi+FmeNvn6qKj/aaAw/17iDvpP4f70uXyQ/YhWLP9G3Tb/cNGy/WXQ4P7Xg972Q8TO/gzqIPqSE6b2dC0Q+qPwKvpXnOr906Dw+gnfUPpwAjT1uDH+8h+oFvuRjsj0AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAE/W7Dv42yU/0rrvvtaIJD//fp2/0TC0PbuhV7/ebb2/1qJTPlYp7z5hwnC+HM7CvipEpL45yRi9Ag4Dv4eU9L16Goq/G2wjP2MCoT8Gb60+mNvNvVnEVDu+Ptq98d4KvQAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAOW9NP0iUSb6tfwC/A0yDvuVavD7/Br4+1gnjPkeGdj2Hkbk+PVSbvwDbx77NRQ2/Gm8OP0LRBr/bEZO+oSBHv/Vor773gja/XYI7vzsTrr6PNgI+yZm2PYLrn73Fto+9AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAABFCy6+RhogP6NYBT8Yvg4+Pt1vvsZgfL+jXUO+T1NOveztJz4hOLs+CcfbPvsIvr6/3qW+6f5avUt92r4afNQ+dFJuPxd4h7+tyoa97cIkvAkJ373fs+S8Y6GzPaWZGb4AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA==")
-static var _layer_1: Array[Array] = _blocks(8, "zz31vWDG9rw9sjs/jxyvvZLL274inYq+I6SQPp67Tz9+1ZW+F1mUv9U5pD5IH5Y+EHE4vRhQWr7Wd4G/dr+EPv2INL7BE6y7m+Ixv2GGFL8BtUk/T187v+urpj6ZRuY+2Tu5PW4kFD8kx7S+59WaPtU9k7yt8yq/2kTxvQ5kHz9p2QY/L6rtvTZ3kD4qhbG+fB4Ov2ChPr30NYg+EDsBP+AclL42vBY/CcOSvgJYsr6g5SS+kuEqPnDOFT7x2ic+6+Uev7tnXr655IU+XuC0PthPlb7jKnK/an5nvvT9ub2TNqY9EIs3Pn/ZED7Jz1W/GeglP2fxVD2pU0g+xDsSv42EjL44Pi0+MC1tPhF4yb60fAQ/NZhOP/KTWz4CjUO/fyTevdgo9L7gMlA+ofhHPwmbhz7nAYW+RC05Plnyk7yGGMa9fLiQPbbpjT6/jRu/PzFZvq4rdL/gJXm+DvPRPmDiWr6td62+L+WGv9vvIz8VO3C9jWACvwZiGb83+2a+XV0AP+fDtj1LXxs/i9QLPgHK5L4o+9o+22gKPxQUIT3+Q46+RS6aPneufD/QY3s8OwYtv6FONj5FBL8+JK/iPAqU4j0xrSi+dr+rv3HhYD6PHHi+0Bt8vUXpBb97ZEE+yWUyv81OtLwVJHY95xHzPlKltD5riNi9TYgmO/8uQb84d9e+BysnPXk5Mjx2F1I+AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA3rL3PRDliD5IGKY/mpF0vT0dCr4hQc6+txjgvr8knL59uuW9nGEov9RssD76bz0+yjuAPh37vL5LpS6/ByB3PuG0vb6bbqk+TDyCvlDohj67FhI+y8pevlpGkr6k/yA+vjkTP7tuKr/LUye++N1BPbb1Wr6Vpba+W7dUvhSDqb7BTDu+LPqTvlRmFb4mArG+HVXFvsmkdj9zsTS+PZQ0PjgBL75NWs69Q8wNvpS8Kz8YZZM+e7zNvRjXVr5LvJO+KnTJvh1qAr+yI8M+yy67PR/lUL7ZN0Q+hEkBPsovCr4NB0u+7Tn8PlOx7T6Ighc9G7ARP6tLGj8oE+s+ZZPSPiiDt74mOAA/ZicMPUpytD1YL8K+CzFaPigyZz4/lsQ+8yprPvrc5r1cAb8+qq2HPtWzLr6fZj4+8WCiPYFUd75HSYm975+gPr2PqD43Xz8+d2VUvm5R076Ta0q/wxtavhK3vL4iQyC+q/G6vs/CGb1YFku+DVOJvhjKPT2JWoa+yu5fPvBf7r47zVE84338vrOsT7+pF5E/S+0xPxBxyD5QNLG+pwM5P/qA4D6b2xo/cEy4vpQMyD796mK+Lx26PifOkDyM/oO+i5oBv8+KYL4nQY694fzvPTVyIj/YmY8+o8oBPnmxtb7RmfE9rMZuv47acj/mh4W8QyFDvk61Bz5zVK2+NobcvPtTgbySSEO7AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAoBTOPvFcaL8d2LM+HBCzvoOGu75MpRk9D8MTvje6q75RdIm97SwgPnuupb5vex2/EnlovkpFmT693p8+Nsbvvulnyz3uROo8lQh3vx1Kfb16hZQ9nUO+vvEwUjxYg5s8BFw6vLjbUTzcHJk+6n8Fvpm6hT1SGgU+f2wAv3KHAb0BSwI+UKSvPoX6ND/Kzc8+8LomPki/wr0cv4C+D/ewPLF6vbyr4DG/EBs7vd0EBT4N7NA+JowFP+gYdj2Onr++Mf5LPq+mdT50Wqw+dwwkvydx776LbZk+p+95vm1zc79Og3k+yV7QvhBEjj6Ach+8AnncPpByC79H5gc/DIa5PaQfcb6/WDi9x5Ruv5YCob2nJB0/qh+QvpJOaTy49oE8uVHgvmHOrbyInQC9swGHvjIBFr5cB6W+hcDFvvtVnL6wv1i+6jUHPTofBb+zTRO9e7W+vgMJxT0v5GE+3OMoPcXhHb/mPOa87Bz2vVmBc7/N8yK/NJFZPyobvz7UV/U9M5Wdvv1WXr7xDI8+5qFPPr4YGD++8aO+Z99Ev+nY9z4kN8W+aaifvmotwL1EeBO/9jkPvpldGb6BWci+sYlNPpd5N7+Ucm28GSiDPnsH4L2LMyS/R3rUPn8/lb4LOJu+7x1hPVX4Qz4t0Zw8RhzFvlpTEL0bwUe+98TkPj2Q0j4HTTY8YhNJPr5Ttr59uVK9AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAWYtxPewvGr75WUa+RX3CvvheDL6+kSK+bhIbPNrFuD65UAy/bGo7vlkHv74ld6k+SHSvu5P7dD4HJwI/AaNvPtxfaT63H7c+xayEvtcLML9yEKe+HhkKPhF2kj68d+O74l/YPX67XT1AL++91liMP8rbgb3pZlA/Kmn6vhoFbb4yDdg+Np+tPPWoLT6uQKI+H6p3vZhXDD/3Rxe+TQz0vbwqRj7NTuc8fA9mvidbtb0hQCG+u6ELvSUuGj6xQco+gpEpv2wD5D7iUwO94Pj5PQvoEj0lulY+8DYJv0A7bT3GR6Q+8yItunR4ET9DHdw9ebzTPb3hFL5KQ/y+EC0Mvmj2QT4KA4g/RF+GPvjuKr9Vy6k+uuAPvDUblrwlcxq/weKMPuzDwT2m9xI+bMnhPg1GAL+c0Ps9mnX6vJBSjT3y/zO+h7ELPxoVLL7W8ae8KV9NPvNU3D58zoe+R+UbPq3rBj61q6U+W4tOv+r+eT2TyJ2+evwuPqFQTD5tOjw+TXqNPt8Xub5lgBQ+FLksO5w6kD6tJno+03ULvgoVr785c8O+W275PeGCqb7qPYq/gNY1vqg5XD9hHdi+qc0kv6U3Gb/2k+69yO/gvvTBSj9aobm+WhcAP6J/Hb/136a+tanevpvdDD9B4Xc+OZxQvdpBjD6iywi/D+4nPqwX5744d8W8G9DNPkvn3LzykAO+AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA/5Navspt9r4IEUi9U3dkPrddOz/7IYs/B9eSP7JLIb+Xj689Lg2pvoBNmD4llwW/YdwEP+9m4j2r1jk/Y4BAvoFasr6VeTG+8MqJvbX0DL4TK2M+2ry3PoL8Mz6LpAe/aVsxPsVQLz6vH3E9sZAcvzk0Qj+TQB8/4zr0PWmQ6b1ajqO93Sk0PuOSPj4Dj/o9MVJOPhmKQr4Y5Qy+bjHgvbj1xb4MrVi+nTpXvzrsbj9l1oU952YMPkNm0r2fNr4+AJ+fP8K38z5gZtc+TaEQv1ZT2T3di6M7thJMPpStlL5lXme/0LtAv6yifL/vBpY+Lfkdv7yyeLzV6/I90EbPPhMbYb4BRR+/36tqvkikXz+neam/4v+UvidxLL9WX1M/vgAIP6b5Sz8VhXY+nYpjPR0VBj7oUSA//8IBPkI8377i89a9qK5avvihlr71V6+9FX2dPt1yrj9M8lU/ZkV8vwI7MD7yavi+1BPVvRFXw74VIsO+vfTMvYJiur46L92+UQdVP32EAj8zt8g+egGxvnVcvr7rlEG+eqY2v3xrKD9H1fy+XVvSvhFenL7COqs+QN7fPBAcYr/kz7u9KXGSPsnkcT5Z4KA+g5LaPuGpUj6Daay+tmgJvxuqJz0oxHC+5qPhPVpYED3CYlw+loIDv73S8r59oew9uWQev0ubij7/NeU9cXzFPDA7H7wcPtK9AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAKQ/1u5uBsL5gW3K+UewkP+zo1Lzn6Dc/RPnXvgIkYz7P5sI9Q0abPl77sL8Zo7I+84rhvWpVP750h1M+N4s0v/LfCTwuOH8/Qb6UPtfivz7mJqe9L8V0PY+HXL9cDEY/cEgMvxefWr7nkZ0+s/RtvtX2vL6adlo/v7CXvYNlqr6VGfE9/pzhvixkQT50Dk4/krB4PhMnLT+4GD2+C1T9PtK1ND+9Ffi9bCh9Pzwll75yBRK/O2+DvhoO+j01orM+wLj6vUQz0D5URPy+EqTdPhZlrL2VyrA+tqntv1dROL8nwF++3y9aPku4dr3f6Zm99+0WP1q/SD7OrIA/Y78zP3W8xz1kyII/regHvg1lU77d6a4+fLzpvZTqy77XDyY+mASUPmvorL1wgfe9H4thP6hFQ72keT++Goy4PhzK4z60Ah4/m6whPiKiSr8Gsyu/BAYmv6uuoL58cNW+6U3qOotCMT8nc+s+pVcGv1Wpvb+kULe+vhbNPh1Jlr/aqee+bogiv/C/ab5+Z/U9+T3WP0Mnwz7ImI4/7iCgvJQEGj8NQNc902AMP2qeRz7m37k+qdusPqBCWD8HfSy+CJTMvk9BHb5xGfE9AHwQv8iTgb/Qfog+F16+PVdHM7/J+Me+dD4hPuZUnz5arVq/ZAd3PhELXj74oT++xjwtPKp4e707JDw8BETuPtUPCT6NJq09AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAALPjivc/IhL4DzkQ+RAm1vhUX4j5iU96+bAL2PokeKz6Iz7M+QQkvvt7Lsb5nDrG+Fm8Hv3p0Dz/aPDS9LLwfv5Obh77l9s6+hIM4vWP2G76JZ2c/v5ENvzuqqD4uV+o+WA0CvkHfOj/vylU97ZqnPPr1Ib6EHwK/RTPjvYot2L1gJxA/Kf9mvXrTmrw8BQS9nVhCPjZbOb5NBU2+G6mnvieTYb9/uLk/Kp8/vt1/Ib8QVLk+zcOBPpMzET80jEQ+pDAyPwuoL7/DkJE+kIsqP/vX4r1ra7Y+q9MEPs+4Az45ZyM9Bf+hPVBICb/NSoE8S08NPxhChL7SVB++uoGOvls/tr6PJjs/16iDvkL8hT0OR48+2k6Wvuxykb4PZ86+TDUSPwLswr9HwgI+COGGPSvIoT8akYS/8UDjPoYinL6yw4i/wMQuP3s0vr4yoBW/fkgsP59gcb7DXQE+d/uaPpB5jr8zzX4/I/4NvoUYJr7RoBS/JDQDPy3YWj/EzqA88AfqP7xOc7+5sZU+ByIbvnx7MD5esS2+a7GrvjAyUL9zCSG/WtYlv3mUFL/4fsi+t21HPSMAK7+FI8s9n5jVviX3Nr+g3ho/p1vZvmBscL35fKG+ZIhyPxIKm75DSGI9swkoPTY1iL5av2A8z5HePdMszD4ihxK+SECXvgbRbDuU4uk9FmHiPYE5rz2vRwC8AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAsbEBv4cdwj5oB6w+/zbAPrhPFL//PTc/GdgmPhpRiL+GuJW/eEjsPoyIWr+Lg929uV6uPne0Vj5hTAQ/90aMPOPk8z2C5Uq+d3vmPkO+hj7EIuC+lcYePgN63r51O5i/AoQyP1AkFD6Psjk/lPLIvSg3CL4vPA0/r5XHPRlMHb8t9447AfhDvpg0cz4ZWlC/3Z+DvR5KNT9SpIe9Es9ivXAbHz/i9iu/qgPCPopJIz/J1VS/EegevgypUL+O4J2+a5+2vrZgBT965E0+/XwFv5r+Y7+nSAc+xle1v+WBCr9o7Ha/1DADvyR/k786MFe8Zk5WP0Pe5L6tfYG+JuNzvrxC17yxbAC+47eePYYCnT9Yzoi+//FhPZA8fL/VqoA9UY3uPZf3YD7LMMc+SEX3vg1PAD+JeU8+bDksP7A2Y7+cJ6W/zU4Wvq4ORb+S7W0/y4VVvv4iKz6WYii+Mr+rvswGNL+damk+Ph6FvlLkmD9DgWq/B76yPkqFtL+GXHs+M3taPvXsej4jRRy/3ufbvzZRFL7gtmK/j4uePfgaKj7k8Tg+JXlXvk//2z4y5qc+5FOvvuNdx74TTR8+PwzQPhe2Tr5TGYs9r3/xPk2INj9be7O/OZ+iPm74ib9L7W++Sqyzvom3Tb0Gt/C+NJeyvty/y7wmn6E97VmDPoaYt70IF+88nnDwunCwlb0qQ7S9AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA")
-static var _layer_2: Array[Array] = _blocks(2, "VUeoPpzWqb7rwPq8TcSAO/jN7z5yP/C+Tq2Ev89xIz6e3RI/PbITv9Cr5b6KvDs+XtomvmR/Jj6inNc+YybgPZu+kj6wC5K+IPdsPqkAi73+D1c945dWvUlSEL+ths09Z5A1vhFmMj76GYa+JldKvpmTSr5b8Uk+K606v2RfIb4V9e8+uYvvvmsJ276acBO8X2zBPbR3v72P14U+Q82GPr2ntT4M/7S+gOy2PoWGor1cvfQ+g5L2vrGK9b6Kz/k9wkg3PhI+Nb73YY2+FrAzPZjA274fP98+oZXZvVRP+D0jkFM/oflSv3z/BT0G4O09JFiMPa+Yi70Rvh8/0MAuvlN9WzzpEBC8AUP8Pi3YNj7sP6U9njalvWkqPT/NSRi+8vpjvQ0hVD2mwC8/RC3ovZJYlD5/h5S+PKlLv8Pw5b3D662+BRusPt/iP78M1QE9y4rivgAw4j4rD52+SmEzPpQ/lD9XBpS/o+HevvIjQz4dj4Y/PiWGvwrdBL63VYo+NxF1Pxd5db883Ns+5HFUPf7Sgb9hEYI/RCDvvdVpEToHlxM+L+0Vvhs6Hz93mgs9wPOMPk8kjb7JhRw/syQBPVg8hT+Wz4W/fONwvPmBmjpzc4i+f5uIPmjHFz+muEy9NIllPxh7Zb/GkQI+Z/MDvdFzLr/PsS4/UNccv18NMb6kWte9yVrXPbU197uHprY9AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAPM6sPAAAAAAAAAAAAAAAAKFXSj8AAAAAAAAAAAAAAAB89Fg+AAAAAAAAAAAAAAAA84sHvwAAAAAAAAAAAAAAANI7H74AAAAAAAAAAAAAAACJcdc+AAAAAAAAAAAAAAAAE60KPwAAAAAAAAAAAAAAAAxBUD8AAAAAAAAAAAAAAACZHt0+AAAAAAAAAAAAAAAAYCESvwAAAAAAAAAAAAAAAImqbL4AAAAAAAAAAAAAAACHSqg+AAAAAAAAAAAAAAAACYl3PgAAAAAAAAAAAAAAAA3ArbwAAAAAAAAAAAAAAADW/jm+AAAAAAAAAAAAAAAAkYTPvgAAAAAAAAAAAAAAAF6sMb8AAAAAAAAAAAAAAABUJxG/AAAAAAAAAAAAAAAADVgZvwAAAAAAAAAAAAAAAKwSeD8AAAAAAAAAAAAAAABrfiM/AAAAAAAAAAAAAAAAgZD8PQAAAAAAAAAAAAAAANcZej4AAAAAAAAAAAAAAABSHxS+AAAAAAAAAAAAAAAAqJUBvwAAAAAAAAAAAAAAADvb7z0AAAAAAAAAAAAAAAC+/Rq/AAAAAAAAAAAAAAAAULITvwAAAAAAAAAAAAAAACn8kDwAAAAAAAAAAAAAAAD65xW/AAAAAAAAAAAAAAAAzabOvQAAAAAAAAAAAAAAAC72TT8AAAAAAAAAAAAAAAAwZZi9AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA")
+# If the extension is there from the start, the script's own weights are never unpacked.
+static var _began_native: bool = ClassDB.class_exists(NATIVE_CLASS)
+static var _constants: PackedFloat32Array = Marshalls.base64_to_raw("/////gAAgD8AAAAA//9//w==").to_float32_array()
+static var _offsets: PackedInt32Array = Marshalls.base64_to_raw("AAAAAAAAAAABAAAAAAAAAAEAAAACAAAAAAAAAAEAAAACAAAAAwAAAAQAAAAAAAAAAQAAAAIAAAADAAAABAAAAAUAAAAGAAAABwAAAAgAAAAJAAAACgAAAAsAAAAMAAAADQAAAA4AAAAPAAAAEAAAABEAAAASAAAAEwAAABQAAAAVAAAAFgAAABcAAAAYAAAAGQAAABoAAAAbAAAAHAAAAB0AAAAeAAAAHwAAAA==").to_int32_array()
+static var _layer_0: Array[Array] = _blocks(2, "HAAAABAAAAATAAAAvfkzvpEMKz/A4Yw/PMlGvtULoT3DQHo+uGrPvkGMAb46jWo9FwMuP1nU0j6TSpw+lzvqvacOWb7QiL++XiwEvhMAAADDyZy/QTsIPyWoJb9WsYM/uD2wvpsiirws6mu+EZwMvQAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAEwAAAIKyKL4iNmA/NWqevXyd8T4DaWs+VB+QPVNrRr0YeDg+RiI0v/F0/z3rVNk+l8DgPvy2s747WMc9ZKXIPmX2HL8TAAAAn4T+vSEhhb02i7E+J/ccPwcT/z3Qgf26l1wgPb/mBzwAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAABMAAABuBqA+V8kHvrjJ/7/xG5Q+Jdb6PT8mej5KaqE9zStEvhbCyj06Oam9mlZnPsPTYz7rxgU/SXQCv/j+aj5URXI+EwAAAFxXAL6zVEm+zyhjPgvdlL3XNYU9ZE0dPjhx+T1LtkQ+AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAATAAAAjiUGP2hoqz+CNQu+L5yFvvGzgz3yczy/gtiOvrnR+z7eXos/odzJPdOHCb9OcfS+ECITvykLYr5ixrM7lm4lPxMAAACcJZU9UYkzvy6qDr8hFNq+XiN1uYMXV7yTQKg7DoAYvQAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAEwAAALm8+L4WZ42+fqoqP9poDD/XuIO+k/h/vS5fJD9iFYs/0bdNv9w0bL9ZdDg/teD3vZDxM7+DOog+pITpvZ0LRD4TAAAAqPwKvpXnOr906Dw+gnfUPpwAjT1uDH+8h+oFvuRjsj0AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAABMAAABP1uw7+NslP9K6777WiCQ//36dv9EwtD27oVe/3m29v9aiUz5WKe8+YcJwvhzOwr4qRKS+OckYvQIOA7+HlPS9EwAAAHoair8bbCM/YwKhPwZvrT6Y2829WcRUO74+2r3x3gq9AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAATAAAAOW9NP0iUSb6tfwC/A0yDvuVavD7/Br4+1gnjPkeGdj2Hkbk+PVSbvwDbx77NRQ2/Gm8OP0LRBr/bEZO+oSBHvxMAAAD1aK++94I2v12CO787E66+jzYCPsmZtj2C65+9xbaPvQAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAEwAAAEULLr5GGiA/o1gFPxi+Dj4+3W++xmB8v6NdQ75PU0697O0nPiE4uz4Jx9s++wi+vr/epb7p/lq9S33avhp81D4TAAAAdFJuPxd4h7+tyoa97cIkvAkJ373fs+S8Y6GzPaWZGb4AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA==")
+static var _layer_1: Array[Array] = _blocks(9, "HAAAAEgAAAATAAAAzz31vWDG9rw9sjs/jxyvvZLL274inYq+I6SQPp67Tz9+1ZW+F1mUv9U5pD5IH5Y+EHE4vRhQWr7Wd4G/dr+EPhMAAAD9iDS+wROsu5viMb9hhhS/AbVJP09fO7/rq6Y+mUbmPtk7uT1uJBQ/JMe0vufVmj7VPZO8rfMqv9pE8b0OZB8/EwAAAGnZBj8vqu29NneQPiqFsb58Hg6/YKE+vfQ1iD4QOwE/4ByUvja8Fj8Jw5K+AliyvqDlJL6S4So+cM4VPvHaJz4TAAAA6+Uev7tnXr655IU+XuC0PthPlb7jKnK/an5nvvT9ub2TNqY9EIs3Pn/ZED7Jz1W/GeglP2fxVD2pU0g+xDsSvxMAAACNhIy+OD4tPjAtbT4ReMm+tHwEPzWYTj/yk1s+Ao1Dv38k3r3YKPS+4DJQPqH4Rz8Jm4c+5wGFvkQtOT5Z8pO8EwAAAIYYxr18uJA9tumNPr+NG78/MVm+rit0v+Aleb4O89E+YOJavq13rb4v5Ya/2+8jPxU7cL2NYAK/BmIZvzf7Zr4TAAAAXV0AP+fDtj1LXxs/i9QLPgHK5L4o+9o+22gKPxQUIT3+Q46+RS6aPneufD/QY3s8OwYtv6FONj5FBL8+JK/iPBMAAAAKlOI9Ma0ovna/q79x4WA+jxx4vtAbfL1F6QW/e2RBPsllMr/NTrS8FSR2PecR8z5SpbQ+a4jYvU2IJjv/LkG/EwAAADh3174HKyc9eTkyPHYXUj4AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAATAAAA3rL3PRDliD5IGKY/mpF0vT0dCr4hQc6+txjgvr8knL59uuW9nGEov9RssD76bz0+yjuAPh37vL5LpS6/ByB3PhMAAADhtL2+m26pPkw8gr5Q6IY+uxYSPsvKXr5aRpK+pP8gPr45Ez+7biq/y1MnvvjdQT229Vq+laW2vlu3VL4Ug6m+EwAAAMFMO74s+pO+VGYVviYCsb4dVcW+yaR2P3OxNL49lDQ+OAEvvk1azr1DzA2+lLwrPxhlkz57vM29GNdWvku8k74TAAAAKnTJvh1qAr+yI8M+yy67PR/lUL7ZN0Q+hEkBPsovCr4NB0u+7Tn8PlOx7T6Ighc9G7ARP6tLGj8oE+s+ZZPSPhMAAAAog7e+JjgAP2YnDD1KcrQ9WC/CvgsxWj4oMmc+P5bEPvMqaz763Oa9XAG/Pqqthz7Vsy6+n2Y+PvFgoj2BVHe+EwAAAEdJib3vn6A+vY+oPjdfPz53ZVS+blHTvpNrSr/DG1q+Ere8viJDIL6r8bq+z8IZvVgWS74NU4m+GMo9PYlahr4TAAAAyu5fPvBf7r47zVE84338vrOsT7+pF5E/S+0xPxBxyD5QNLG+pwM5P/qA4D6b2xo/cEy4vpQMyD796mK+Lx26PhMAAAAnzpA8jP6DvouaAb/PimC+J0GOveH87z01ciI/2JmPPqPKAT55sbW+0ZnxPazGbr+O2nI/5oeFvEMhQ75OtQc+EwAAAHNUrb42hty8+1OBvJJIQ7sAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAATAAAAoBTOPvFcaL8d2LM+HBCzvoOGu75MpRk9D8MTvje6q75RdIm97SwgPnuupb5vex2/EnlovkpFmT693p8+NsbvvhMAAADpZ8s97kTqPJUId78dSn29eoWUPZ1Dvr7xMFI8WIObPARcOry421E83ByZPup/Bb6ZuoU9UhoFPn9sAL9yhwG9EwAAAAFLAj5QpK8+hfo0P8rNzz7wuiY+SL/CvRy/gL4P97A8sXq9vKvgMb8QGzu93QQFPg3s0D4mjAU/6Bh2PY6ev74TAAAAMf5LPq+mdT50Wqw+dwwkvydx776LbZk+p+95vm1zc79Og3k+yV7QvhBEjj6Ach+8AnncPpByC79H5gc/DIa5PRMAAACkH3G+v1g4vceUbr+WAqG9pyQdP6ofkL6STmk8uPaBPLlR4L5hzq28iJ0AvbMBh74yARa+XAelvoXAxb77VZy+EwAAALC/WL7qNQc9Oh8Fv7NNE717tb6+AwnFPS/kYT7c4yg9xeEdv+Y85rzsHPa9WYFzv83zIr80kVk/Khu/PtRX9T0TAAAAM5Wdvv1WXr7xDI8+5qFPPr4YGD++8aO+Z99Ev+nY9z4kN8W+aaifvmotwL1EeBO/9jkPvpldGb6BWci+sYlNPhMAAACXeTe/lHJtvBkogz57B+C9izMkv0d61D5/P5W+Czibvu8dYT1V+EM+LdGcPEYcxb5aUxC9G8FHvvfE5D49kNI+EwAAAAdNNjxiE0k+vlO2vn25Ur0AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAATAAAAWYtxPewvGr75WUa+RX3CvvheDL6+kSK+bhIbPNrFuD65UAy/bGo7vlkHv74ld6k+SHSvu5P7dD4HJwI/AaNvPhMAAADcX2k+tx+3PsWshL7XCzC/chCnvh4ZCj4RdpI+vHfju+Jf2D1+u109QC/vvdZYjD/K24G96WZQPypp+r4aBW2+EwAAADIN2D42n6089agtPq5Aoj4fqne9mFcMP/dHF75NDPS9vCpGPs1O5zx8D2a+J1u1vSFAIb67oQu9JS4aPrFByj4TAAAAgpEpv2wD5D7iUwO94Pj5PQvoEj0lulY+8DYJv0A7bT3GR6Q+8yItunR4ET9DHdw9ebzTPb3hFL5KQ/y+EC0MvhMAAABo9kE+CgOIP0Rfhj747iq/VcupPrrgD7w1G5a8JXMav8HijD7sw8E9pvcSPmzJ4T4NRgC/nND7PZp1+ryQUo09EwAAAPL/M76HsQs/GhUsvtbxp7wpX00+81TcPnzOh75H5Rs+resGPrWrpT5bi06/6v55PZPInb56/C4+oVBMPm06PD4TAAAATXqNPt8Xub5lgBQ+FLksO5w6kD6tJno+03ULvgoVr785c8O+W275PeGCqb7qPYq/gNY1vqg5XD9hHdi+qc0kvxMAAAClNxm/9pPuvcjv4L70wUo/WqG5vloXAD+ifx2/9d+mvrWp3r6b3Qw/QeF3PjmcUL3aQYw+ossIvw/uJz6sF+e+EwAAADh3xbwb0M0+S+fcvPKQA74AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAATAAAA/5Navspt9r4IEUi9U3dkPrddOz/7IYs/B9eSP7JLIb+Xj689Lg2pvoBNmD4llwW/YdwEP+9m4j2r1jk/Y4BAvhMAAACBWrK+lXkxvvDKib219Ay+EytjPtq8tz6C/DM+i6QHv2lbMT7FUC8+rx9xPbGQHL85NEI/k0AfP+M69D1pkOm9EwAAAFqOo73dKTQ+45I+PgOP+j0xUk4+GYpCvhjlDL5uMeC9uPXFvgytWL6dOle/OuxuP2XWhT3nZgw+Q2bSvZ82vj4TAAAAAJ+fP8K38z5gZtc+TaEQv1ZT2T3di6M7thJMPpStlL5lXme/0LtAv6yifL/vBpY+Lfkdv7yyeLzV6/I90EbPPhMAAAATG2G+AUUfv9+rar5IpF8/p3mpv+L/lL4ncSy/Vl9TP74ACD+m+Us/FYV2Pp2KYz0dFQY+6FEgP//CAT5CPN++EwAAAOLz1r2orlq++KGWvvVXr70VfZ0+3XKuP0zyVT9mRXy/AjswPvJq+L7UE9W9EVfDvhUiw7699My9gmK6vjov3b4TAAAAUQdVP32EAj8zt8g+egGxvnVcvr7rlEG+eqY2v3xrKD9H1fy+XVvSvhFenL7COqs+QN7fPBAcYr/kz7u9KXGSPhMAAADJ5HE+WeCgPoOS2j7hqVI+g2msvrZoCb8bqic9KMRwvuaj4T1aWBA9wmJcPpaCA7+90vK+faHsPblkHr9Lm4o+EwAAAP815T1xfMU8MDsfvBw+0r0AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAATAAAAKQ/1u5uBsL5gW3K+UewkP+zo1Lzn6Dc/RPnXvgIkYz7P5sI9Q0abPl77sL8Zo7I+84rhvWpVP750h1M+N4s0vxMAAADy3wk8Ljh/P0G+lD7X4r8+5ianvS/FdD2Ph1y/XAxGP3BIDL8Xn1q+55GdPrP0bb7V9ry+mnZaP7+wl72DZaq+EwAAAJUZ8T3+nOG+LGRBPnQOTj+SsHg+EyctP7gYPb4LVP0+0rU0P70V+L1sKH0/PCWXvnIFEr87b4O+Gg76PTWisz4TAAAAwLj6vUQz0D5URPy+EqTdPhZlrL2VyrA+tqntv1dROL8nwF++3y9aPku4dr3f6Zm99+0WP1q/SD7OrIA/Y78zPxMAAAB1vMc9ZMiCP63oB74NZVO+3emuPny86b2U6su+1w8mPpgElD5r6Ky9cIH3vR+LYT+oRUO9pHk/vhqMuD4cyuM+EwAAALQCHj+brCE+IqJKvwazK78EBia/q66gvnxw1b7pTeo6i0IxPydz6z6lVwa/Vam9v6RQt76+Fs0+HUmWv9qp574TAAAAbogiv/C/ab5+Z/U9+T3WP0Mnwz7ImI4/7iCgvJQEGj8NQNc902AMP2qeRz7m37k+qdusPqBCWD8HfSy+CJTMvhMAAABPQR2+cRnxPQB8EL/Ik4G/0H6IPhdevj1XRzO/yfjHvnQ+IT7mVJ8+Wq1av2QHdz4RC14++KE/vsY8LTyqeHu9EwAAADskPDwERO4+1Q8JPo0mrT0AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAATAAAALPjivc/IhL4DzkQ+RAm1vhUX4j5iU96+bAL2PokeKz6Iz7M+QQkvvt7Lsb5nDrG+Fm8Hv3p0Dz/aPDS9LLwfvxMAAACTm4e+5fbOvoSDOL1j9hu+iWdnP7+RDb87qqg+LlfqPlgNAr5B3zo/78pVPe2apzz69SG+hB8Cv0Uz472KLdi9EwAAAGAnED8p/2a9etOavDwFBL2dWEI+Nls5vk0FTb4bqae+J5Nhv3+4uT8qnz++3X8hvxBUuT7Nw4E+kzMRPzSMRD4TAAAApDAyPwuoL7/DkJE+kIsqP/vX4r1ra7Y+q9MEPs+4Az45ZyM9Bf+hPVBICb/NSoE8S08NPxhChL7SVB++uoGOvhMAAABbP7a+jyY7P9eog75C/IU9DkePPtpOlr7scpG+D2fOvkw1Ej8C7MK/R8ICPgjhhj0ryKE/GpGEv/FA4z6GIpy+EwAAALLDiL/AxC4/ezS+vjKgFb9+SCw/n2BxvsNdAT53+5o+kHmOvzPNfj8j/g2+hRgmvtGgFL8kNAM/LdhaP8TOoDwTAAAA8AfqP7xOc7+5sZU+ByIbvnx7MD5esS2+a7GrvjAyUL9zCSG/WtYlv3mUFL/4fsi+t21HPSMAK7+FI8s9n5jVvhMAAAAl9za/oN4aP6db2b5gbHC9+XyhvmSIcj8SCpu+Q0hiPbMJKD02NYi+Wr9gPM+R3j3TLMw+IocSvkhAl74G0Ww7EwAAAJTi6T0WYeI9gTmvPa9HALwAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAATAAAAsbEBv4cdwj5oB6w+/zbAPrhPFL//PTc/GdgmPhpRiL+GuJW/eEjsPoyIWr+Lg929uV6uPne0Vj5hTAQ/90aMPBMAAADj5PM9guVKvnd75j5DvoY+xCLgvpXGHj4Det6+dTuYvwKEMj9QJBQ+j7I5P5TyyL0oNwi+LzwNP6+Vxz0ZTB2/EwAAAC33jjsB+EO+mDRzPhlaUL/dn4O9Hko1P1Kkh70Sz2K9cBsfP+L2K7+qA8I+ikkjP8nVVL8R6B6+DKlQv47gnb4TAAAAa5+2vrZgBT965E0+/XwFv5r+Y7+nSAc+xle1v+WBCr9o7Ha/1DADvyR/k786MFe8Zk5WP0Pe5L6tfYG+JuNzvhMAAAC8Qte8sWwAvuO3nj2GAp0/WM6Ivv/xYT2QPHy/1aqAPVGN7j2X92A+yzDHPkhF974NTwA/iXlPPmw5LD+wNmO/EwAAAJwnpb/NTha+rg5Fv5LtbT/LhVW+/iIrPpZiKL4yv6u+zAY0v51qaT4+HoW+UuSYP0OBar8HvrI+SoW0v4Zcez4TAAAAM3taPvXsej4jRRy/3ufbvzZRFL7gtmK/j4uePfgaKj7k8Tg+JXlXvk//2z4y5qc+5FOvvuNdx74TTR8+PwzQPhMAAAAXtk6+UxmLPa9/8T5NiDY/W3uzvzmfoj5u+Im/S+1vvkqss76Jt029BrfwvjSXsr7cv8u8Jp+hPe1Zgz6GmLe9EwAAAAgX7zyecPC6cLCVvSpDtL0AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=")
+static var _layer_2: Array[Array] = _blocks(9, "HAAAABIAAAATAAAAVUeoPpzWqb7rwPq8TcSAO/jN7z5yP/C+Tq2Ev89xIz6e3RI/PbITv9Cr5b6KvDs+XtomvmR/Jj6inNc+YybgPRMAAACbvpI+sAuSviD3bD6pAIu9/g9XPeOXVr1JUhC/rYbNPWeQNb4RZjI++hmGviZXSr6Zk0q+W/FJPiutOr9kXyG+EwAAABX17z65i+++awnbvppwE7xfbME9tHe/vY/XhT5DzYY+vae1Pgz/tL6A7LY+hYaivVy99D6Dkva+sYr1vorP+T0TAAAAwkg3PhI+Nb73YY2+FrAzPZjA274fP98+oZXZvVRP+D0jkFM/oflSv3z/BT0G4O09JFiMPa+Yi70Rvh8/0MAuvhMAAABTfVs86RAQvAFD/D4t2DY+7D+lPZ42pb1pKj0/zUkYvvL6Y70NIVQ9psAvP0Qt6L2SWJQ+f4eUvjypS7/D8OW9EwAAAMPrrb4FG6w+3+I/vwzVAT3LiuK+ADDiPisPnb5KYTM+lD+UP1cGlL+j4d6+8iNDPh2Phj8+JYa/Ct0EvrdVij4TAAAANxF1Pxd5db883Ns+5HFUPf7Sgb9hEYI/RCDvvdVpEToHlxM+L+0Vvhs6Hz93mgs9wPOMPk8kjb7JhRw/syQBPRMAAABYPIU/ls+Fv3zjcLz5gZo6c3OIvn+biD5oxxc/prhMvTSJZT8Ye2W/xpECPmfzA73Rcy6/z7EuP1DXHL9fDTG+EwAAAKRa173JWtc9tTX3u4emtj0AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAATAAAAPM6sPAAAAAAAAAAAAAAAAKFXSj8AAAAAAAAAAAAAAAB89Fg+AAAAAAAAAAAAAAAA84sHvwAAAAAAAAAAAAAAABMAAADSOx++AAAAAAAAAAAAAAAAiXHXPgAAAAAAAAAAAAAAABOtCj8AAAAAAAAAAAAAAAAMQVA/AAAAAAAAAAAAAAAAEwAAAJke3T4AAAAAAAAAAAAAAABgIRK/AAAAAAAAAAAAAAAAiapsvgAAAAAAAAAAAAAAAIdKqD4AAAAAAAAAAAAAAAATAAAACYl3PgAAAAAAAAAAAAAAAA3ArbwAAAAAAAAAAAAAAADW/jm+AAAAAAAAAAAAAAAAkYTPvgAAAAAAAAAAAAAAABMAAABerDG/AAAAAAAAAAAAAAAAVCcRvwAAAAAAAAAAAAAAAA1YGb8AAAAAAAAAAAAAAACsEng/AAAAAAAAAAAAAAAAEwAAAGt+Iz8AAAAAAAAAAAAAAACBkPw9AAAAAAAAAAAAAAAA1xl6PgAAAAAAAAAAAAAAAFIfFL4AAAAAAAAAAAAAAAATAAAAqJUBvwAAAAAAAAAAAAAAADvb7z0AAAAAAAAAAAAAAAC+/Rq/AAAAAAAAAAAAAAAAULITvwAAAAAAAAAAAAAAABMAAAAp/JA8AAAAAAAAAAAAAAAA+ucVvwAAAAAAAAAAAAAAAM2mzr0AAAAAAAAAAAAAAAAu9k0/AAAAAAAAAAAAAAAAEwAAADBlmL0AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=")
 
 ## What the agent remembers; empty for a policy without memory.
 var state: PackedFloat32Array = _filled(_STATE_SIZE, 0.0)
 ## Why the last [method act] returned nothing, or "" if it succeeded.
 var error: String = ""
+## With 0 or more, [method act] draws its actions as the trainer would, and moves this seed on.
+var sampling_seed: int = -1
 
 
 ## The actions by name, given a flat array for each observation. A mask has true for each allowed
 ## choice, branches joined end to end. Bad input gives {}, sets [member error] and keeps the state.
 func act(obs: Dictionary, masks: Dictionary = {}) -> Dictionary:
-	var m: PackedFloat32Array = PackedFloat32Array()
-	error = _read_observations(obs, m)
-	if error.is_empty():
-		error = _read_masks(masks, m)
-	if error.is_empty() and state.size() != _STATE_SIZE:
+	var out: Array = []
+	if state.size() != _STATE_SIZE:
 		error = "state: expected %d numbers, got %d. Call reset()." % [_STATE_SIZE, state.size()]
-	if not error.is_empty():
 		return {}
-	m.append_array(state)
-	m.append_array(_filled(179 - m.size(), 0.0))
-	error = _run(m)
-	if not error.is_empty():
+	error = _step(1, obs, masks, state, sampling_seed, out)
+	if error:
+		error = error.substr(error.find(" ") + 1)
 		return {}
-	state = m.slice(0, 0 + _STATE_SIZE)
+	state = out[-1]
+	if sampling_seed >= 0:
+		sampling_seed = (sampling_seed + _SEED_STRIDE) % _SEED_LIMIT
 	return {
-		"engine": int(m[177]),
-		"steer": int(m[178]),
+		"engine": out[0][0],
+		"steer": out[1][0],
 	}
 
 
-## Forgets the past, as at the start of an episode.
+## Forgets the past, as at the start of an episode. The seed runs on.
 func reset() -> void:
 	state = _filled(_STATE_SIZE, 0.0)
 	error = ""
 
 
-static func _run(m: PackedFloat32Array) -> String:
-	if not _all_finite(m.slice(0, 5)):
-		return "observation 'obs': expected finite numbers, got NaN or an infinity."
-	if not _all_whole(m.slice(5, 7), 0.0, 1.0):
-		return "mask 'engine': expected only true and false, got another number."
-	_sum(m, 5, 2, 10, 1)
-	if not _all_whole(m.slice(10, 11), 1.0, 2.0):
-		return "mask 'engine' allows nothing in a branch. Allow at least one choice in each."
-	if not _all_whole(m.slice(7, 10), 0.0, 1.0):
-		return "mask 'steer': expected only true and false, got another number."
-	_sum(m, 7, 3, 11, 1)
-	if not _all_whole(m.slice(11, 12), 1.0, 3.0):
-		return "mask 'steer' allows nothing in a branch. Allow at least one choice in each."
-	_dense_5(_layer_0, m.slice(0, 5), m, 16)
-	for i: int in 32:
-		m[48 + i] = tanh(m[16 + i])
-	_dense_32(_layer_1, m.slice(48, 80), m, 80)
-	for i: int in 32:
-		m[112 + i] = tanh(m[80 + i])
-	_dense_32(_layer_2, m.slice(112, 144), m, 144)
-	for i: int in 2:
-		m[160 + i] = maxf(-1.7014117331926443e+38, m[144 + i])
-	for i: int in 2:
-		m[162 + i] = 1.0 if m[5 + i] != 0.0 else 0.0
-	for i: int in 2:
-		m[164 + i] = m[160 + i] if m[162 + i] != 0.0 else -3.4028234663852886e+38
-	if not _all_not_nan(m.slice(164, 166)):
-		return "the model gave NaN or an infinity. Check the scale of the observations."
-	_argmax(m, 164, 2, 166, 1)
-	for i: int in 3:
-		m[167 + i] = maxf(-1.7014117331926443e+38, m[146 + i])
-	for i: int in 3:
-		m[170 + i] = 1.0 if m[7 + i] != 0.0 else 0.0
-	for i: int in 3:
-		m[173 + i] = m[167 + i] if m[170 + i] != 0.0 else -3.4028234663852886e+38
-	if not _all_not_nan(m.slice(173, 176)):
-		return "the model gave NaN or an infinity. Check the scale of the observations."
-	_argmax(m, 173, 3, 176, 1)
-	for i: int in 2:
-		m[177 + i] = m[166 + 10 * i]
-	if not _all_finite(m.slice(177, 179)):
-		return "the model gave NaN or an infinity. Check the scale of the observations."
+## Steps a crowd. Any number of threads may call this at once.
+##
+## Each observation and mask, and [param states], is flat and holds agent after agent; empty states
+## start every agent afresh. A seed of -1 gives the deterministic actions. The result has "actions"
+## by name, as PackedFloat32Array or PackedInt64Array, and the next "state". Its "code" and
+## "message" are empty unless the step was refused.
+static func step(
+	agents: int,
+	observations: Dictionary,
+	masks: Dictionary = {},
+	states: PackedFloat32Array = PackedFloat32Array(),
+	step_seed: int = -1
+) -> Dictionary:
+	var out: Array = []
+	var actions: Dictionary = {}
+	var problem: String = _step(agents, observations, masks, states, step_seed, out)
+	if problem:
+		var parts: PackedStringArray = problem.split(" ", true, 1)
+		return {"code": parts[0], "message": parts[1], "actions": actions, "state": states}
+	for i: int in _ACTION_NAMES.size():
+		actions[_ACTION_NAMES[i]] = out[i]
+	return {"code": "", "message": "", "actions": actions, "state": out[-1]}
+
+
+## Whether the extension does the arithmetic.
+static func is_native() -> bool:
+	return _began_native or ClassDB.class_exists(NATIVE_CLASS)
+
+
+# Appends each action and then the state to `out`. Here and below, a refusal is returned as its
+# code, a space and its message.
+static func _step(
+	agents: int,
+	obs: Dictionary,
+	masks: Dictionary,
+	states: PackedFloat32Array,
+	step_seed: int,
+	out: Array
+) -> String:
+	if agents < 0:
+		return "bad_input agents: expected 0 or more, got %d." % agents
+	var inputs: Array = []
+	var problem: String = _read_observations(agents, obs, inputs)
+	if not problem:
+		problem = _read_masks(agents, masks, inputs)
+	if problem:
+		return problem
+	if states and states.size() != agents * _STATE_SIZE:
+		return "bad_state state: expected %d numbers, got %d." % [agents * _STATE_SIZE, states.size()]
+	if step_seed < -1 or step_seed >= _SEED_LIMIT:
+		return "bad_seed seed: expected -1, or 0 to 2^53 - 1, got %d." % step_seed
+	if step_seed >= 0 and _SAMPLING_REFUSAL:
+		return "cannot_sample " + _SAMPLING_REFUSAL
+	inputs.append(states)
+	if is_native():
+		return _step_natively(agents, step_seed, inputs, out)
+	return _step_in_script(agents, step_seed, inputs, out)
+
+
+static func _step_natively(agents: int, step_seed: int, inputs: Array, out: Array) -> String:
+	for i: int in _ACTION_SIZES.size():
+		if _ACTION_IS_WHOLE[i]:
+			out.append(PackedInt64Array())
+		else:
+			out.append(PackedFloat32Array())
+	out.append(PackedFloat32Array())
+	var arguments: Array = [NATIVE_CLASS, &"step", agents, step_seed] + inputs + out
+	return ClassDB.callv(&"class_call_static", arguments)
+
+
+static func _step_in_script(agents: int, step_seed: int, inputs: Array, out: Array) -> String:
+	var columns: Array[PackedFloat32Array] = []
+	var sizes: Array[int] = _INPUT_SIZES
+	for i: int in sizes.size():
+		var column: PackedFloat32Array = _floats(inputs[i])
+		var default: float = 0.0 if i == sizes.size() - 1 else 1.0
+		columns.append(column if column else _filled(agents * sizes[i], default))
+	var row: Array[PackedFloat32Array] = []
+	var results: Array[PackedFloat32Array] = []
+	for i: int in _ACTION_SIZES.size() + 1:
+		row.append(PackedFloat32Array())
+		results.append(PackedFloat32Array())
+	for agent: int in agents:
+		var m: PackedFloat32Array = PackedFloat32Array()
+		for i: int in sizes.size():
+			m.append_array(columns[i].slice(agent * sizes[i], (agent + 1) * sizes[i]))
+		if m.resize(144) != OK:
+			return "too_large there is no memory for a step."
+		var problem: String
+		if step_seed < 0:
+			problem = _run(m, _constants, row)
+		else:
+			var key: int = _mix(_mix((step_seed + 1) * _GOLDEN) + agent * _GOLDEN)
+			problem = _run_sampled(m, _constants, key, row)
+		if problem:
+			return problem
+		for i: int in row.size():
+			results[i].append_array(row[i])
+	out.assign(results)
+	for i: int in _ACTION_SIZES.size():
+		if _ACTION_IS_WHOLE[i]:
+			out[i] = PackedInt64Array(Array(results[i]))
 	return ""
 
 
-static func _read_observations(obs: Dictionary, m: PackedFloat32Array) -> String:
+static func _run(
+	m: PackedFloat32Array, _k: PackedFloat32Array, out: Array[PackedFloat32Array]
+) -> String:
+	if not _all_finite(m.slice(0, 5)):
+		return "bad_observation observation 'obs': expected finite numbers, got NaN or an infinity."
+	if not _all_whole(m.slice(5, 7), 0.0, 1.0):
+		return "bad_mask mask 'engine': expected only true and false, got another number."
+	_reduce_sum(m, 5, 1, 0, 2, 1, 1, 16)
+	if not _all_whole(m.slice(16, 17), 1.0, 2.0):
+		return "bad_mask mask 'engine' allows nothing in a branch. Allow at least one choice in each."
+	if not _all_whole(m.slice(7, 10), 0.0, 1.0):
+		return "bad_mask mask 'steer': expected only true and false, got another number."
+	_reduce_sum(m, 7, 1, 0, 3, 3, 1, 16)
+	if not _all_whole(m.slice(16, 17), 1.0, 3.0):
+		return "bad_mask mask 'steer' allows nothing in a branch. Allow at least one choice in each."
+	_dense_0(_layer_0, m, 0, 16)
+	_dense_1(_layer_1, m, 16, 48)
+	_dense_2(_layer_2, m, 48, 16)
+	for c: int in 2:
+		m[32 + c] = maxf(-1.7014117331926443e+38, m[16 + c])
+	for c: int in 2:
+		m[48 + c] = 1.0 if m[5 + c] != 0.0 else 0.0
+	for c: int in 2:
+		m[64 + c] = m[32 + c] if m[48 + c] != 0.0 else -3.4028234663852886e+38
+	if not _all_not_nan(m.slice(64, 66)):
+		return "bad_output the model gave NaN or an infinity. Check the scale of the observations."
+	_reduce_argmax(m, 64, 1, 0, 2, 1, 1, 32)
+	for c: int in 3:
+		m[48 + c] = maxf(-1.7014117331926443e+38, m[18 + c])
+	for c: int in 3:
+		m[16 + c] = 1.0 if m[7 + c] != 0.0 else 0.0
+	for c: int in 3:
+		m[c] = m[48 + c] if m[16 + c] != 0.0 else -3.4028234663852886e+38
+	if not _all_not_nan(m.slice(0, 3)):
+		return "bad_output the model gave NaN or an infinity. Check the scale of the observations."
+	_reduce_argmax(m, 0, 1, 0, 3, 3, 1, 16)
+	m[0] = m[32]
+	m[1] = m[16]
+	if not _all_finite(m.slice(0, 2)):
+		return "bad_output the model gave NaN or an infinity. Check the scale of the observations."
+	out[0] = m.slice(0, 1)
+	out[1] = m.slice(1, 2)
+	out[2] = m.slice(0, 0)
+	return ""
+
+
+@warning_ignore("unused_parameter")
+static func _run_sampled(
+	m: PackedFloat32Array, _k: PackedFloat32Array, _key: int, out: Array[PackedFloat32Array]
+) -> String:
+	if not _all_finite(m.slice(0, 5)):
+		return "bad_observation observation 'obs': expected finite numbers, got NaN or an infinity."
+	if not _all_whole(m.slice(5, 7), 0.0, 1.0):
+		return "bad_mask mask 'engine': expected only true and false, got another number."
+	_reduce_sum(m, 5, 1, 0, 2, 1, 1, 16)
+	if not _all_whole(m.slice(16, 17), 1.0, 2.0):
+		return "bad_mask mask 'engine' allows nothing in a branch. Allow at least one choice in each."
+	if not _all_whole(m.slice(7, 10), 0.0, 1.0):
+		return "bad_mask mask 'steer': expected only true and false, got another number."
+	_reduce_sum(m, 7, 1, 0, 3, 3, 1, 16)
+	if not _all_whole(m.slice(16, 17), 1.0, 3.0):
+		return "bad_mask mask 'steer' allows nothing in a branch. Allow at least one choice in each."
+	_noise_gumbel(m, _key, 0, 2, 16)
+	_noise_gumbel(m, _key, 2, 3, 32)
+	_dense_0(_layer_0, m, 0, 48)
+	_dense_1(_layer_1, m, 48, 80)
+	_dense_2(_layer_2, m, 80, 48)
+	for c: int in 2:
+		m[64 + c] = m[48 + c] + m[16 + c]
+	for c: int in 2:
+		m[16 + c] = maxf(-1.7014117331926443e+38, m[64 + c])
+	for c: int in 2:
+		m[64 + c] = 1.0 if m[5 + c] != 0.0 else 0.0
+	for c: int in 2:
+		m[80 + c] = m[16 + c] if m[64 + c] != 0.0 else -3.4028234663852886e+38
+	if not _all_not_nan(m.slice(80, 82)):
+		return "bad_output the model gave NaN or an infinity. Check the scale of the observations."
+	_reduce_argmax(m, 80, 1, 0, 2, 1, 1, 16)
+	for c: int in 3:
+		m[64 + c] = m[50 + c] + m[32 + c]
+	for c: int in 3:
+		m[32 + c] = maxf(-1.7014117331926443e+38, m[64 + c])
+	for c: int in 3:
+		m[48 + c] = 1.0 if m[7 + c] != 0.0 else 0.0
+	for c: int in 3:
+		m[c] = m[32 + c] if m[48 + c] != 0.0 else -3.4028234663852886e+38
+	if not _all_not_nan(m.slice(0, 3)):
+		return "bad_output the model gave NaN or an infinity. Check the scale of the observations."
+	_reduce_argmax(m, 0, 1, 0, 3, 3, 1, 32)
+	m[0] = m[16]
+	m[1] = m[32]
+	if not _all_finite(m.slice(0, 2)):
+		return "bad_output the model gave NaN or an infinity. Check the scale of the observations."
+	out[0] = m.slice(0, 1)
+	out[1] = m.slice(1, 2)
+	out[2] = m.slice(0, 0)
+	return ""
+
+
+static func _read_observations(agents: int, obs: Dictionary, inputs: Array) -> String:
 	if obs.size() != _OBSERVATION_NAMES.size() or not obs.has_all(_OBSERVATION_NAMES):
-		return "obs: expected the names %s, got %s." % [_OBSERVATION_NAMES, obs.keys()]
+		var names: Array = [_OBSERVATION_NAMES, obs.keys()]
+		return "bad_observation obs: expected the names %s, got %s." % names
 	for i: int in _OBSERVATION_NAMES.size():
 		var key: String = _OBSERVATION_NAMES[i]
-		var problem: String = _append(obs[key], _OBSERVATION_SIZES[i], _OBSERVATION_ROWS[i], m)
-		if not problem.is_empty():
-			return "observation '%s': %s" % [key, problem]
+		# In a crowd, nothing would tell whose list is the short one.
+		var row: int = _OBSERVATION_ROWS[i] if agents == 1 else 0
+		var problem: String = _append(obs[key], agents * _OBSERVATION_SIZES[i], row, inputs)
+		if problem:
+			return "bad_observation observation '%s': %s" % [key, problem]
 	return ""
 
 
-static func _read_masks(masks: Dictionary, m: PackedFloat32Array) -> String:
+# An empty array stands for a mask that allows everything.
+static func _read_masks(agents: int, masks: Dictionary, inputs: Array) -> String:
 	var used: int = 0
 	for i: int in _MASK_NAMES.size():
 		var mask: Variant = masks.get(_MASK_NAMES[i])
 		used += int(masks.has(_MASK_NAMES[i]))
 		if typeof(mask) == TYPE_NIL:
-			m.append_array(_filled(_MASK_SIZES[i], 1.0))
+			if _MASK_REFUSALS[i]:
+				return "bad_mask " + _MASK_REFUSALS[i]
+			inputs.append(PackedFloat32Array())
 			continue
-		var problem: String = _append(mask, _MASK_SIZES[i], 0, m)
-		if not problem.is_empty():
-			return "mask '%s': %s" % [_MASK_NAMES[i], problem]
+		var problem: String = _append(mask, agents * _MASK_SIZES[i], 0, inputs)
+		if not problem:
+			var numbers: PackedFloat32Array = _floats(inputs[-1])
+			if numbers.count(0.0) + numbers.count(1.0) != numbers.size():
+				problem = "expected only true and false, got another number."
+		if problem:
+			return "bad_mask mask '%s': %s" % [_MASK_NAMES[i], problem]
 	if used != masks.size():
-		return "masks: expected names among %s, got %s." % [_MASK_NAMES, masks.keys()]
+		return "bad_mask masks: expected names among %s, got %s." % [_MASK_NAMES, masks.keys()]
 	return ""
 
 
-# With a `row`, fewer rows of that many numbers may come, and zeros fill the rest.
-static func _append(value: Variant, size: int, row: int, m: PackedFloat32Array) -> String:
-	var numbers: PackedFloat32Array
+# Appends `size` floats or bytes. With a `row`, fewer rows of that many numbers may come, and zeros
+# fill the rest.
+static func _append(value: Variant, size: int, row: int, inputs: Array) -> String:
 	match typeof(value):
-		TYPE_PACKED_FLOAT32_ARRAY:
-			numbers = value
+		TYPE_PACKED_FLOAT32_ARRAY, TYPE_PACKED_BYTE_ARRAY:
+			pass
 		TYPE_ARRAY:
 			var items: Array = value
-			numbers = PackedFloat32Array(items)
 			var stranger: int = _first_stranger(items)
 			if stranger >= 0:
 				var found: String = var_to_str(items[stranger]).left(60)
 				return "expected a flat array of numbers, got %s at %d." % [found, stranger]
-		TYPE_PACKED_FLOAT64_ARRAY, TYPE_PACKED_INT32_ARRAY, TYPE_PACKED_INT64_ARRAY, TYPE_PACKED_BYTE_ARRAY:
-			var converted: Array = type_convert(value, TYPE_ARRAY)
-			numbers = PackedFloat32Array(converted)
+			value = PackedFloat32Array(items)
+		TYPE_PACKED_FLOAT64_ARRAY, TYPE_PACKED_INT32_ARRAY, TYPE_PACKED_INT64_ARRAY:
+			value = _floats(value)
 		TYPE_FLOAT, TYPE_INT, TYPE_BOOL:
-			numbers = PackedFloat32Array([value])
+			value = PackedFloat32Array([value])
 		_:
 			return "expected a flat array of numbers, got %s." % type_string(typeof(value))
-	var missing: int = size - numbers.size()
+	var missing: int = size - len(value)
 	if missing != 0 and (row == 0 or missing < 0 or missing % row != 0):
-		return "expected %d numbers, got %d." % [size, numbers.size()]
-	m.append_array(numbers)
+		return "expected %d numbers, got %d." % [size, len(value)]
 	if missing > 0:
-		m.append_array(_filled(missing, 0.0))
+		value = _floats(value) + _filled(missing, 0.0)
+	inputs.append(value)
 	return ""
 
 
@@ -193,33 +381,172 @@ static func _all_whole(numbers: PackedFloat32Array, low: float, high: float) -> 
 	return true
 
 
-static func _sum(m: PackedFloat32Array, source: int, length: int, target: int, size: int) -> void:
-	for group: int in size:
-		var total: float = 0.0
-		for i: int in range(source, source + length):
-			total += m[i]
-		m[target + group] = total
-		source += length
+# A window's element [r, k] lies at `start + _offsets[row_offsets + r] + _offsets[depth_offsets + k]`.
+# This applies a matrix that was computed, as in attention, to such a window for each of a batch.
+static func _product(
+	m: PackedFloat32Array,
+	batch: int,
+	start: int,
+	rows: int,
+	row_offsets: int,
+	depth: int,
+	depth_offsets: int,
+	source_step: int,
+	matrix: int,
+	matrix_step: int,
+	matrix_row: int,
+	columns: int,
+	target: int,
+	target_row: int
+) -> void:
+	var along: PackedInt32Array = _offsets.slice(depth_offsets, depth_offsets + depth)
+	var blocks: int = (depth + 3) >> 2
+	for b: int in batch:
+		var layer: Array[Array] = []
+		for column: int in range(0, columns, 4):
+			var w: Array[Projection] = []
+			for block: int in blocks:
+				var four: Projection = Projection.ZERO
+				for k: int in mini(4, depth - 4 * block):
+					var at: int = matrix + b * matrix_step + (4 * block + k) * matrix_row + column
+					four[k] = Vector4(m[at], m[at + 1], m[at + 2], m[at + 3])
+				w.append(four)
+			layer.append(w)
+		for r: int in rows:
+			var source: int = start + b * source_step + _offsets[row_offsets + r]
+			var x: Array[Vector4] = []
+			for block: int in blocks:
+				var four: Vector4 = Vector4.ZERO
+				for k: int in mini(4, depth - 4 * block):
+					four[k] = m[source + along[4 * block + k]]
+				x.append(four)
+			var at: int = target + (b * rows + r) * target_row
+			for w: Array[Projection] in layer:
+				var y: Vector4 = Vector4.ZERO
+				for block: int in blocks:
+					y += w[block] * x[block]
+				m[at] = y.x
+				m[at + 1] = y.y
+				m[at + 2] = y.z
+				m[at + 3] = y.w
+				at += 4
 
 
-static func _max(m: PackedFloat32Array, source: int, length: int, target: int, size: int) -> void:
-	_argmax(m, source, length, target, size)
-	for group: int in size:
-		m[target + group] = m[source + group * length + int(m[target + group])]
+static func _reduce_sum(
+	m: PackedFloat32Array,
+	start: int,
+	rows: int,
+	row_offsets: int,
+	depth: int,
+	depth_offsets: int,
+	columns: int,
+	target: int
+) -> void:
+	var along: PackedInt32Array = _offsets.slice(depth_offsets, depth_offsets + depth)
+	for row: int in _offsets.slice(row_offsets, row_offsets + rows):
+		for source: int in range(start + row, start + row + columns):
+			var total: float = 0.0
+			for offset: int in along:
+				total += m[source + offset]
+			m[target] = total
+			target += 1
 
 
-static func _argmax(m: PackedFloat32Array, source: int, length: int, target: int, size: int) -> void:
-	for group: int in size:
-		var best: int = source
-		for i: int in range(source + 1, source + length):
-			if m[i] > m[best]:
-				best = i
-		m[target + group] = best - source
-		source += length
+static func _reduce_max(
+	m: PackedFloat32Array,
+	start: int,
+	rows: int,
+	row_offsets: int,
+	depth: int,
+	depth_offsets: int,
+	columns: int,
+	target: int
+) -> void:
+	var along: PackedInt32Array = _offsets.slice(depth_offsets, depth_offsets + depth)
+	for row: int in _offsets.slice(row_offsets, row_offsets + rows):
+		for source: int in range(start + row, start + row + columns):
+			var best: float = -INF
+			for offset: int in along:
+				var number: float = m[source + offset]
+				if number > best or number != number:
+					best = number
+			m[target] = best
+			target += 1
 
 
-static func _integers(numbers: PackedFloat32Array) -> Array:
-	return Array(PackedInt64Array(Array(numbers)))
+static func _reduce_argmax(
+	m: PackedFloat32Array,
+	start: int,
+	rows: int,
+	row_offsets: int,
+	depth: int,
+	depth_offsets: int,
+	columns: int,
+	target: int
+) -> void:
+	var along: PackedInt32Array = _offsets.slice(depth_offsets, depth_offsets + depth)
+	for row: int in _offsets.slice(row_offsets, row_offsets + rows):
+		for source: int in range(start + row, start + row + columns):
+			var best: int = 0
+			for k: int in range(1, depth):
+				if m[source + along[k]] > m[source + along[best]]:
+					best = k
+			m[target] = best
+			target += 1
+
+
+static func _noise_uniform(
+	m: PackedFloat32Array, key: int, stream: int, size: int, target: int
+) -> void:
+	for i: int in size:
+		m[target + i] = _uniform(key, stream, i)
+
+
+static func _noise_gumbel(
+	m: PackedFloat32Array, key: int, stream: int, size: int, target: int
+) -> void:
+	for i: int in size:
+		m[target + i] = -log(-log(_uniform(key, stream, i)))
+
+
+static func _noise_logistic(
+	m: PackedFloat32Array, key: int, stream: int, size: int, target: int
+) -> void:
+	for i: int in size:
+		var uniform: float = _uniform(key, stream, i)
+		m[target + i] = log(uniform / (1.0 - uniform))
+
+
+static func _noise_normal(
+	m: PackedFloat32Array, key: int, stream: int, size: int, target: int
+) -> void:
+	for i: int in size:
+		var radius: float = sqrt(-2.0 * log(_uniform(key, stream, 2 * i)))
+		m[target + i] = radius * cos(TAU * _uniform(key, stream, 2 * i + 1))
+
+
+# The number that policy-bridge draws for one place of one agent's stream; never 0 or 1.
+static func _uniform(key: int, stream: int, place: int) -> float:
+	var bits: int = _mix(key + ((stream << 32) + place + 1) * _GOLDEN)
+	return (_shifted(bits, 12) + 0.5) / float(1 << 52)
+
+
+static func _mix(bits: int) -> int:
+	bits = (bits ^ _shifted(bits, 30)) * _MIX_1
+	bits = (bits ^ _shifted(bits, 27)) * _MIX_2
+	return bits ^ _shifted(bits, 31)
+
+
+# An unsigned shift to the right, which GDScript lacks.
+static func _shifted(bits: int, by: int) -> int:
+	return ((bits & 0x7FFFFFFFFFFFFFFF) >> by) | (int(bits < 0) << (63 - by))
+
+
+static func _floats(numbers: Variant) -> PackedFloat32Array:
+	if numbers is PackedFloat32Array:
+		return numbers
+	var items: Array = type_convert(numbers, TYPE_ARRAY)
+	return PackedFloat32Array(items)
 
 
 static func _filled(size: int, number: float) -> PackedFloat32Array:
@@ -229,46 +556,38 @@ static func _filled(size: int, number: float) -> PackedFloat32Array:
 	return numbers
 
 
-static func _decode(base64: String) -> PackedFloat32Array:
-	return Marshalls.base64_to_raw(base64).to_float32_array()
-
-
-static func _blocks(rows: int, base64: String) -> Array[Array]:
-	var w: PackedFloat32Array = _decode(base64)
+# A layer's Projections, in rows of `width`.
+static func _blocks(width: int, base64: String) -> Array[Array]:
 	var layer: Array[Array] = []
-	var row: Array[Projection] = []
-	for i: int in range(0, w.size(), 16):
-		row.append(
-			Projection(
-				Vector4(w[i], w[i + 1], w[i + 2], w[i + 3]),
-				Vector4(w[i + 4], w[i + 5], w[i + 6], w[i + 7]),
-				Vector4(w[i + 8], w[i + 9], w[i + 10], w[i + 11]),
-				Vector4(w[i + 12], w[i + 13], w[i + 14], w[i + 15])
-			)
-		)
-		if row.size() * rows * 16 == w.size():
-			layer.append(row)
-			row = []
+	if _began_native:
+		return layer
+	var blocks: Array = bytes_to_var(Marshalls.base64_to_raw(base64))
+	for first: int in range(0, blocks.size(), width):
+		var row: Array[Projection] = []
+		row.assign(blocks.slice(first, first + width))
+		layer.append(row)
 	return layer
 
 
-static func _dense_5(
-	layer: Array[Array], x: PackedFloat32Array, m: PackedFloat32Array, target: int
+static func _dense_0(
+	layer: Array[Array], m: PackedFloat32Array, source: int, target: int
 ) -> void:
+	var x: PackedFloat32Array = m.slice(source, source + 5)
 	var x0: Vector4 = Vector4(x[0], x[1], x[2], x[3])
 	var x1: Vector4 = Vector4(x[4], 1.0, 0.0, 0.0)
 	for w: Array[Projection] in layer:
 		var y: Vector4 = w[0] * x0 + w[1] * x1
-		m[target] = y.x
-		m[target + 1] = y.y
-		m[target + 2] = y.z
-		m[target + 3] = y.w
+		m[target] = tanh(y.x)
+		m[target + 1] = tanh(y.y)
+		m[target + 2] = tanh(y.z)
+		m[target + 3] = tanh(y.w)
 		target += 4
 
 
-static func _dense_32(
-	layer: Array[Array], x: PackedFloat32Array, m: PackedFloat32Array, target: int
+static func _dense_1(
+	layer: Array[Array], m: PackedFloat32Array, source: int, target: int
 ) -> void:
+	var x: PackedFloat32Array = m.slice(source, source + 32)
 	var x0: Vector4 = Vector4(x[0], x[1], x[2], x[3])
 	var x1: Vector4 = Vector4(x[4], x[5], x[6], x[7])
 	var x2: Vector4 = Vector4(x[8], x[9], x[10], x[11])
@@ -280,11 +599,34 @@ static func _dense_32(
 	var x8: Vector4 = Vector4(1.0, 0.0, 0.0, 0.0)
 	for w: Array[Projection] in layer:
 		var y: Vector4 = w[0] * x0 + w[1] * x1 + w[2] * x2 + w[3] * x3 + w[4] * x4 + w[5] * x5
-		y += w[6] * x6 + w[7] * x7 + w[8] * x8
+		y = y + w[6] * x6 + w[7] * x7 + w[8] * x8
+		m[target] = tanh(y.x)
+		m[target + 1] = tanh(y.y)
+		m[target + 2] = tanh(y.z)
+		m[target + 3] = tanh(y.w)
+		target += 4
+
+
+static func _dense_2(
+	layer: Array[Array], m: PackedFloat32Array, source: int, target: int
+) -> void:
+	var x: PackedFloat32Array = m.slice(source, source + 32)
+	var x0: Vector4 = Vector4(x[0], x[1], x[2], x[3])
+	var x1: Vector4 = Vector4(x[4], x[5], x[6], x[7])
+	var x2: Vector4 = Vector4(x[8], x[9], x[10], x[11])
+	var x3: Vector4 = Vector4(x[12], x[13], x[14], x[15])
+	var x4: Vector4 = Vector4(x[16], x[17], x[18], x[19])
+	var x5: Vector4 = Vector4(x[20], x[21], x[22], x[23])
+	var x6: Vector4 = Vector4(x[24], x[25], x[26], x[27])
+	var x7: Vector4 = Vector4(x[28], x[29], x[30], x[31])
+	var x8: Vector4 = Vector4(1.0, 0.0, 0.0, 0.0)
+	for w: Array[Projection] in layer:
+		var y: Vector4 = w[0] * x0 + w[1] * x1 + w[2] * x2 + w[3] * x3 + w[4] * x4 + w[5] * x5
+		y = y + w[6] * x6 + w[7] * x7 + w[8] * x8
 		m[target] = y.x
 		m[target + 1] = y.y
 		m[target + 2] = y.z
 		m[target + 3] = y.w
 		target += 4
 
-# policy-bridge revision and sidecar: da0989c9206a6f67 {"format_version": 1, "exporter": "policy-bridge export of Stable-Baselines3 PPO", "observations": [{"name": "obs", "space": {"type": "box", "shape": [5]}}], "inputs": [{"type": "observations", "name": "obs", "parts": [{"observation": "obs"}]}, {"type": "masks", "name": "engine_mask", "actions": ["engine"]}, {"type": "masks", "name": "steer_mask", "actions": ["steer"]}], "outputs": [{"name": "engine", "width": 1}, {"name": "steer", "width": 1}], "actions": [{"name": "engine", "space": {"type": "discrete", "n": 2}, "output": "engine", "columns": [0], "sampling": {"type": "unavailable", "reason": "baking and compiling keep only the deterministic action"}}, {"name": "steer", "space": {"type": "discrete", "n": 3}, "output": "steer", "columns": [0], "sampling": {"type": "unavailable", "reason": "baking and compiling keep only the deterministic action"}}], "observation_groups": [{"name": "", "type": "bare"}], "decision_period": 6, "assumptions": ["Training stacked no frames. If it used VecFrameStack, give frame_stack.", "The network takes observations as they come: no VecNormalize was folded in."]}
+# policy-bridge sources: {"lander.onnx": "c76112393e09fced50660f94cff204321a8b20673a7e3c0e15370e70f533865a", "lander.bridge.json": "3076af74cf78ccb05f8d529e06d1c62b770777afb589fb2cafa337766be61400"} policy-bridge revision and sidecar: da0989c9206a6f67 {"format_version": 1, "exporter": "policy-bridge export of Stable-Baselines3 PPO", "observations": [{"name": "obs", "space": {"type": "box", "shape": [5]}}], "inputs": [{"type": "observations", "name": "obs", "parts": [{"observation": "obs"}]}, {"type": "masks", "name": "engine_mask", "actions": ["engine"]}, {"type": "masks", "name": "steer_mask", "actions": ["steer"]}], "outputs": [{"name": "engine", "width": 1}, {"name": "steer", "width": 1}], "actions": [{"name": "engine", "space": {"type": "discrete", "n": 2}, "output": "engine", "columns": [0], "sampling": {"type": "in_graph"}}, {"name": "steer", "space": {"type": "discrete", "n": 3}, "output": "steer", "columns": [0], "sampling": {"type": "in_graph"}}], "observation_groups": [{"name": "", "type": "bare"}], "decision_period": 6, "assumptions": ["Training stacked no frames. If it used VecFrameStack, give frame_stack.", "The network takes observations as they come: no VecNormalize was folded in."]}

@@ -8,6 +8,7 @@ const PBNode := preload("../policy_bridge.gd")
 const PBShippedPolicy := preload("shipped_policy.gd")
 
 const _ADD_ON := "res://addons/policy_bridge"
+const _HIDDEN_DATA_SETTING := "application/config/use_hidden_project_data_directory"
 const _NATIVE_OPTION := "policy_bridge/native_libraries"
 
 var _target: String
@@ -18,6 +19,8 @@ var _policies: Dictionary[String, PBShippedPolicy] = {}
 # The PolicyBridge nodes that sample: the scene of each, and the models that it may play.
 var _samplers: Array[Dictionary] = []
 var _libraries_packed: Dictionary[String, bool] = {}
+# The list of extensions as it was before we took any off it, or empty.
+var _whole_list := ""
 
 
 func _get_name() -> String:
@@ -60,6 +63,9 @@ func _export_file(path: String, type: String, _file_features: PackedStringArray)
 
 
 func _export_end() -> void:
+	if _whole_list:
+		_write_list(_whole_list)
+		_whole_list = ""
 	for sampler: Dictionary in _samplers:
 		for policy: PBShippedPolicy in _policies.values():
 			var fault := policy.sampling_fault()
@@ -81,6 +87,8 @@ func _ship(model: String) -> void:
 		_pack(script_path)
 	if policy.libraries:
 		_pack_extension(PBModelFiles.extension_path(model), policy.libraries)
+	else:
+		_unlist(PBModelFiles.extension_path(model))
 
 
 ## The libraries go beside the game, and the packed extension lists no others.
@@ -105,6 +113,26 @@ func _pack_library(library: String, tags: String) -> void:
 		var copy := _target.get_base_dir().path_join(library.get_file())
 		if DirAccess.copy_absolute(library, copy) != OK:
 			_warn("%s could not be written, so its policy will run more slowly." % copy)
+
+
+## Godot packs its list of extensions last, and keeps on it those that a plugin has left out. The
+## game would then log errors as it starts.
+func _unlist(extension: String) -> void:
+	if not FileAccess.file_exists(_list_path()):
+		return
+	var listed := FileAccess.get_file_as_string(_list_path())
+	if extension in listed.split("\n"):
+		_whole_list = _whole_list if _whole_list else listed
+		_write_list(listed.replace(extension + "\n", ""))
+
+
+func _write_list(text: String) -> void:
+	FileAccess.open(_list_path(), FileAccess.WRITE).store_string(text)
+
+
+func _list_path() -> String:
+	var is_hidden: bool = ProjectSettings.get_setting(_HIDDEN_DATA_SETTING)
+	return "res://%s/extension_list.cfg" % (".godot" if is_hidden else "godot")
 
 
 func _check(bridge: Dictionary, scene: String) -> void:

@@ -31,7 +31,7 @@ static func list(value: Variant) -> Array:
 
 
 static func text(value: Variant) -> String:
-	return value if value is String else ""
+	return str(value) if value is String or value is StringName else ""
 
 
 static func is_number(value: Variant) -> bool:

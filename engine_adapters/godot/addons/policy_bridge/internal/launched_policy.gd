@@ -9,7 +9,7 @@ const _CHECK_MSEC := 20
 # Two minutes, counted in checks so that a pause or a breakpoint does not use them up.
 const _MOST_START_CHECKS := 6000
 const _RESTART_MSEC := 500
-const _LONGEST_WAIT_MSEC := 30_000
+const _FIRST_REPLY_USEC := 10_000_000
 
 var _model: String
 var _setup: PBSidecarSetup
@@ -51,10 +51,10 @@ func describe(deadline_usec: int) -> PBResult:
 	var deadline := deadline_usec
 	if _holds_game:
 		_holds_game = false
-		deadline = Time.get_ticks_usec() + _LONGEST_WAIT_MSEC * 1000
-		while not failure and not _is_serving and Time.get_ticks_usec() < deadline:
+		while not failure and not _is_serving:
 			OS.delay_msec(_CHECK_MSEC)
 			poll()
+		deadline = Time.get_ticks_usec() + _FIRST_REPLY_USEC
 	if not failure and not _channel.has_valid_address():
 		return PBResult.new(STARTING, "The server is starting.")
 	return super(deadline)
