@@ -29,7 +29,10 @@ from bridge.arrays import Array
 from bridge.baking import bake
 from bridge.compiler import toolchains
 from bridge.compiler.c_compilers import build_program
+from bridge.compiler.gdscript import native_class
 from bridge.compiler.languages import CSHARP, GDSCRIPT, C, Language
+from bridge.compiler.native import build_extension, install
+from bridge.compiler.native_platforms import platforms_named
 from bridge.compiler.tensors.program import Dense
 from bridge.compiler.unit import Unit, make_unit
 from bridge.loading import load
@@ -71,6 +74,7 @@ def main(*chosen: str) -> int:
     met = [_against_runtimes(case, native) for case in cases if native]
     if GDSCRIPT in languages:
         met.append(_gdscript_against_plain_loops())
+        met += [_extension_against_script(case) for case in cases if case.key != "robots"]
     return 0 if all(met) else 1
 
 
@@ -146,6 +150,25 @@ def _gdscript_against_plain_loops() -> bool:
             samples = _take_turns({way: partial(ask, way) for way in ("compiled", "plain")})
     timings = map(summarize, samples.values())
     return report("gdscript, 152-64-64-3, 1 agent / plain loops", *timings, must=6, speedup=True)
+
+
+def _extension_against_script(case: Case) -> bool:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        unit = make_unit(load(case.network().save(folder / "model.onnx")), "policy")
+        source = GDSCRIPT.print(unit)
+        (folder / "extension.gd").write_text(source)
+        (folder / "script.gd").write_text(source.replace(native_class(unit), "Absent"))
+        (folder / "agents.txt").write_text(str(case.agents))
+        shutil.copy(_TIMERS / "extension.gd", folder / "driver.gd")
+        install([build_extension(unit, folder / "extension.gd", platforms_named([]))], folder)
+        with _process(toolchains.godot_program(folder), folder) as ask:
+            if unit.program.weights.size > 1e6:
+                seconds = ask("load") / 1e6
+                print(f"gdscript, {unit.program.weights.size:,} weights: loaded in {seconds:.1f} s")
+            samples = _take_turns({way: partial(ask, way) for way in ("extension", "script")})
+    timings = map(summarize, samples.values())
+    return report(f"gdscript, {case.title}: extension / script", *timings, speedup=True)
 
 
 def _build(unit: Unit, language: Language, folder: Path) -> list[str]:
