@@ -89,6 +89,8 @@ def print_gdscript(unit: Unit) -> str:
     deterministic = body(program.deterministic)
     sampled = body(program.sampled) if program.sampled else ['return ""']
     input_sizes = [field.size for field in (*program.observations, *program.masks)]
+    arrays = [f"inputs[{index}]" for index in range(len(input_sizes) + 1)]
+    arrays += [f"out[{index}]" for index in range(len(program.actions) + 1)]
     return printing.fill(
         "policy.gd.in",
         **common_slots(unit),
@@ -110,6 +112,7 @@ def print_gdscript(unit: Unit) -> str:
         mask_refusals=", ".join(_string(field.missing) for field in program.masks),
         action_names=_names(program.actions),
         whole_actions=", ".join(str(i) for i, f in enumerate(program.actions) if _is_whole(f)),
+        arrays=", ".join(arrays),
         no_results=", ".join(["PackedFloat32Array()"] * (len(program.actions) + 1)),
         input_sizes=", ".join(map(str, filter(None, [*input_sizes, program.state_size]))),
         sampling_refusal=_string(program.sampling_refusal),
