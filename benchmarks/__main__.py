@@ -24,7 +24,7 @@ _BENCHMARKS = {
     "godot_tick": ("godot",),
     "csharp_calls": ("dotnet",),
     "cpp_calls": ("g++", "cmake"),
-    "compiled": ("godot", "dotnet", "g++"),
+    "compiled": ("godot", "dotnet", "gcc"),
 }
 _TRIES = 3
 _MISSED_MUST = re.compile(r"must [^;\]]*MISSED")

@@ -1,6 +1,8 @@
 """Checks on what callers pass. They import no runtime, so a socket client uses them too."""
 
 from bridge.checking.checker import Batch, Checker
-from bridge.checking.numbers import Field, all_finite
+from bridge.checking.numbers import CheckedField, all_finite
 
-__all__ = ["Batch", "Checker", "Field", "all_finite"]
+__all__ = ["Batch", "CheckedField", "Checker", "Field", "all_finite"]
+
+Field = CheckedField  # until bridge.decoding uses the new name

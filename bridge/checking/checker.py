@@ -7,7 +7,7 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.checking.fields import MaskField, observation_field
-from bridge.checking.numbers import Field
+from bridge.checking.numbers import CheckedField
 from bridge.errors import BridgeError, brief, listing, suggestion, warn_user
 from bridge.limits import SEED_LIMIT
 from bridge.spec import Spec
@@ -44,7 +44,7 @@ class Checker:
         maskable = spec.mask_sizes
         self._masks = {a.name: MaskField(a) for a in spec.actions if a.name in maskable}
         self.mask_needs = spec.mask_needs
-        self._state = Field("state", "bad_state", (spec.state_size,), np.dtype(np.float32))
+        self._state = CheckedField("state", "bad_state", (spec.state_size,), np.dtype(np.float32))
         self._groups = {group.name: group.type for group in spec.observation_groups}
         self._sampling_obstacle = spec.sampling_obstacle
 
@@ -160,7 +160,7 @@ class Checker:
             else:
                 yield name, value
 
-    def _same_rows(self, field: Field, array: Array, agents: int) -> Array:
+    def _same_rows(self, field: CheckedField, array: Array, agents: int) -> Array:
         if len(array) != agents:
             raise field.refusal(
                 f"expected {agents} rows, as observation {next(iter(self.observations))!r} has, "

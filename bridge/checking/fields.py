@@ -6,28 +6,28 @@ from math import inf
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.checking.numbers import Field
+from bridge.checking.numbers import CheckedField
 from bridge.errors import warn_user
 from bridge.spec import Action, Box, Observation
 
 _CODE = "bad_observation"
 
 
-def observation_field(observation: Observation) -> Field:
+def observation_field(observation: Observation) -> CheckedField:
     """The check for one observation. A Box's bounds are not enforced, as in training."""
     space = observation.space
     if not isinstance(space, Box):
         return _Choices(observation)
     if observation.variable_length:
-        kind: type[Field] = _Entities
+        kind: type[CheckedField] = _Entities
     elif observation.has_unit_pixels:
         kind = _FractionImage
     else:
-        kind = Field
+        kind = CheckedField
     return kind(f"observation {observation.name!r}", _CODE, space.shape, space.array_dtype)
 
 
-class _Choices(Field):
+class _Choices(CheckedField):
     def __init__(self, observation: Observation) -> None:
         space = self._space = observation.space
         shape = space.array_shape
@@ -42,7 +42,7 @@ class _Choices(Field):
         return array
 
 
-class _FractionImage(Field):
+class _FractionImage(CheckedField):
     """The pass that finds NaN also sums the squares, so bright pixels are found at no cost."""
 
     usual_square = 1.01
@@ -66,7 +66,7 @@ class _FractionImage(Field):
             )
 
 
-class _Entities(Field):
+class _Entities(CheckedField):
     def check(self, value: object, *, unbatched: bool) -> Array:
         if unbatched:
             value = self._padded(value)
@@ -85,7 +85,7 @@ class _Entities(Field):
         return array
 
 
-class MaskField(Field):
+class MaskField(CheckedField):
     """An action's mask: true for allowed, with something allowed in every branch."""
 
     def __init__(self, action: Action) -> None:

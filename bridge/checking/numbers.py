@@ -17,7 +17,7 @@ def all_finite(array: Array) -> bool:
     return isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())
 
 
-class Field:
+class CheckedField:
     """One named array that callers supply.
 
     Args:
