@@ -120,3 +120,12 @@ def test_an_action_without_a_mask_is_free_while_another_is_masked(tmp_path):
     actions = [Action(name, Discrete(3), "y", (0, 1, 2), ("argmax",)) for name in "ab"]
     policy = adding(tmp_path, [0.0, 0.0, 0.0], actions=tuple(actions))
     assert policy.act([1, 2, 3], masks={"a": [True, True, False]}) == {"a": 1, "b": 2}
+
+
+def test_an_agent_starts_afresh_when_the_weights_change():
+    case = Case("godot-rllib-lstm")
+    policy, obs = case.load(), case.part("obs")["obs"]
+    agent = policy.agent()
+    agent.act(obs[0])
+    policy.set_weights(0.9 * policy.get_weights())
+    np.testing.assert_array_equal(agent.act(obs[1])["steer"], policy.agent().act(obs[1])["steer"])
