@@ -3,7 +3,9 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
+from bridge import BridgeError
 from bridge.cli import main
+from tests.support.tools import missing
 
 settings.register_profile(
     "seeded",
@@ -14,6 +16,17 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """An extra that is not installed counts as any other missing tool."""
+    try:
+        return (yield)
+    except BridgeError as error:
+        if error.code == "missing_extra":
+            missing(str(error))
+        raise
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ app = typer.Typer(
 )
 # In the order in which a user meets them. Longer summaries are cut short at 80 columns.
 app.command(short_help="Play a sample policy through the socket.")(demo)
-app.command(short_help="Export a trainer's checkpoint as ONNX.")(export)
+app.command(short_help="Export a checkpoint or TorchScript as ONNX.")(export)
 app.command(short_help="Show which numbers of a model become which action.")(inspect)
 app.command(short_help="Write a model's sidecar, so that it needs no arguments.")(init)
 app.command(short_help="Turn raw outputs into named actions.")(decode)

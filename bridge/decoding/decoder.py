@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from bridge.arrays import Array
-from bridge.checking import Checker, Field
+from bridge.checking import CheckedField, Checker
 from bridge.errors import BridgeError, listing
 from bridge.lowering import Builder
 from bridge.lowering.actions import decode_actions
@@ -119,8 +119,8 @@ class Decoder:
             raise field.first_bad(array, nan, "numbers")
         return array
 
-    def _field(self, label: str, shape: tuple[int, ...] = ()) -> Field:
-        return Field(label, "bad_output", shape, np.dtype(np.float32))
+    def _field(self, label: str, shape: tuple[int, ...] = ()) -> CheckedField:
+        return CheckedField(label, "bad_output", shape, np.dtype(np.float32))
 
     def _session(self, masked: tuple[str, ...]) -> Session:
         if masked not in self._sessions:
