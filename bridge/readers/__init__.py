@@ -30,6 +30,7 @@ from bridge.readers.arguments import CONFIG
 from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.memory import frozen_memory
+from bridge.readers.robots import TARGETS
 from bridge.readers.statistics import with_statistics
 from bridge.spec import Spec
 
@@ -79,7 +80,7 @@ def _read(claim: Claim, model: Model, given: LoadArguments) -> Spec:
 
 def settings_hint(model: Model, spec: Spec) -> str | None:
     """What deployment settings were found that `spec` does not follow, and how to use them."""
-    is_used = spec.feedback or spec.decision_seconds or any(a.steps for a in spec.actions)
+    is_used = spec.feedback or any(a.steps or a.name == TARGETS for a in spec.actions)
     if is_used or not isinstance(model, OnnxModel):
         return None
     return rsl_rl.settings_hint(model) or protomotions.settings_hint(model)

@@ -77,13 +77,17 @@ def continuous_actions(
     leaves: Leaves, output: Output, sampling: Sampling, rules: tuple[Rule, ...] = ()
 ) -> Decoded:
     """An output that the file itself shows to be continuous, cut into the Boxes of `leaves`."""
+    check_continuous(leaves, output)
+    return raw_actions(output, leaves, rules, spread=sampling)
+
+
+def check_continuous(leaves: Leaves, output: Output) -> None:
     sizes = [space.size for space in leaves.values()]
     if sum(sizes) != output.width or not all(map(is_continuous, leaves.values())):
         raise BridgeError(
             f"{ACTION_SPACE}: expected float Boxes of {output.width} numbers in all, got "
             f"{describe(leaves)}. Correct it, or leave it out: this file needs none."
         )
-    return raw_actions(output, leaves, rules, spread=sampling)
 
 
 def raw_actions(

@@ -39,4 +39,4 @@ def _read(model: OnnxModel, given: LoadArguments) -> Spec:
     if given.statistics or normalizers_inside(model, spec):
         return spec
     warn_user(f"{model.path}: {_UNNORMALIZED}")
-    return spec.replace(assumptions=(*assumptions, _UNNORMALIZED, *spec.assumptions[2:]))
+    return spec.replace(assumptions=(*spec.assumptions, _UNNORMALIZED))

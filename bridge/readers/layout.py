@@ -4,16 +4,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from bridge.arrays import Shape
 from bridge.errors import BridgeError, listing, suggestion, warn_user
 from bridge.models import PRODUCER, Model, OnnxModel, Port
 from bridge.models.graphs import SHAPE_OPS, reads, upstream
 from bridge.readers.actions import Decoded, cut, raw_width
-from bridge.readers.arguments import ACTION_SPACE, describe
+from bridge.readers.arguments import ACTION_SPACE, CONFIG, describe
 from bridge.readers.assembly import assemble
 from bridge.readers.choices import is_one_hot, read_choices
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.memory import cell_inputs, frozen_memory
-from bridge.readers.observations import Wiring, is_categorical, row_shape, wire_by_name, wire_joined
+from bridge.readers.observations import (
+    Steps,
+    Wiring,
+    is_categorical,
+    plain_steps,
+    row_shape,
+    wire_by_name,
+    wire_joined,
+)
+from bridge.readers.statistics import with_statistics
 from bridge.readers.structure import (
     batched_inputs,
     check_deterministic,
@@ -88,6 +98,8 @@ def read_layout(model: Model, given: LoadArguments, layout: Layout) -> Spec:
         raise BridgeError(f"{model.path}: --layout describes ONNX files, and this one is TFLite.")
     if given.actions is None:
         raise BridgeError(f"--layout needs {ACTION_SPACE}, to name the actions and size them.")
+    if given.config:
+        raise BridgeError(f"--layout describes the outputs by itself, so leave out {CONFIG}.")
     leaves = given.actions.leaves
     state = tuple(_state_input(model, *pair) for pair in layout.state)
     _check_memory_is_declared(model, state)
@@ -101,7 +113,7 @@ def read_layout(model: Model, given: LoadArguments, layout: Layout) -> Spec:
     wiring = _wire({port.name: port for port in others if port.name in used}, given)
     placeholders = (ConstantInput(port.name) for port in others if port.name not in used)
     actions = list(_actions(model, leaves, outputs, layout))
-    return assemble(
+    spec = assemble(
         f"an unknown exporter, with the layout {layout.kind}",
         wiring,
         given.actions,
@@ -111,10 +123,11 @@ def read_layout(model: Model, given: LoadArguments, layout: Layout) -> Spec:
             f"{_MEANINGS[layout.kind]}. Another order of the same width cannot be detected.",
             *_box_assumption(leaves, layout),
             "Observations go in as they are, joined in the order given where there is one input: "
-            "any normalisation is inside the graph.",
+            "any normalisation is inside the graph, or in the statistics that were given.",
         ),
         other_inputs=(*state, *placeholders),
     )
+    return with_statistics(spec, given.statistics, model) if given.statistics else spec
 
 
 def _check_guesses(
@@ -256,9 +269,15 @@ def _wire(ports: Mapping[str, Port], given: LoadArguments) -> Wiring:
     if spaces and len(ports) == 1 and not ports.keys() <= spaces.leaves.keys():
         (port,) = ports.values()
         if len(spaces.leaves) == 1:
-            return wire_by_name(dict.fromkeys(spaces.leaves, port), spaces)
+            return wire_by_name(dict.fromkeys(spaces.leaves, port), spaces, _steps)
         return wire_joined(port, port.width or 0, spaces, spaces.leaves)
-    return wire_by_name(ports, spaces)
+    return wire_by_name(ports, spaces, _steps)
+
+
+def _steps(space: Space, shape: Shape) -> Steps | None:
+    """A recurrent network's input may have a time axis of one step, which the space lacks."""
+    steps = plain_steps(space, shape)
+    return plain_steps(space, shape[1:]) if steps is None and shape[:1] == (1,) else steps
 
 
 def _box_assumption(leaves: Mapping[str, Space], layout: Layout) -> Iterator[str]:

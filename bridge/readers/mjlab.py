@@ -1,10 +1,10 @@
 """The settings that mjlab, and some Isaac Lab trackers, put in a model's metadata."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from bridge.errors import BridgeError, brief, listing
-from bridge.readers.arguments import CONFIG
+from bridge.readers.arguments import ACTION_SPACE, CONFIG
 from bridge.readers.robots import Settings, Term, bounds, scaling
 from bridge.spec import Clip, EncodingStep
 from bridge.spec.steps import Numbers
@@ -26,7 +26,14 @@ def names(metadata: Metadata, key: str) -> tuple[str, ...]:
     return found if all(found) and len(set(found)) == len(found) else ()
 
 
-def read_settings(metadata: Metadata, actions: int) -> Settings:
+def driven_joints(metadata: Metadata, actions: int, named: Collection[str]) -> tuple[str, ...]:
+    """The joint of each action, if known. The metadata lists passive ones too; `named` may not."""
+    joints = names(metadata, "joint_names")
+    found = joints if len(joints) == actions else tuple(name for name in joints if name in named)
+    return found if len(found) == actions else ()
+
+
+def read_settings(metadata: Metadata, actions: int, driven: tuple[str, ...]) -> Settings:
     if not has_settings(metadata):
         raise BridgeError(
             f"{CONFIG}: 'embedded' needs mjlab's metadata, {listing(_KEYS)}, but the model has "
@@ -50,7 +57,7 @@ def read_settings(metadata: Metadata, actions: int) -> Settings:
         _SOURCE,
         {"obs": _terms(metadata, terms)},
         _one_or_many(_numbers(metadata["action_scale"], "action_scale", ",")),
-        _offset(metadata, joints, actions),
+        _offset(metadata, joints, actions, driven),
         joints=joints,
         assumptions=assumptions,
     )
@@ -91,20 +98,22 @@ def _terms(metadata: Metadata, terms: tuple[str, ...]) -> list[Term]:
     return found
 
 
-def _offset(metadata: Metadata, joints: tuple[str, ...], actions: int) -> Numbers:
+def _offset(
+    metadata: Metadata, joints: tuple[str, ...], actions: int, driven: tuple[str, ...]
+) -> Numbers:
     defaults = _numbers(metadata["default_joint_pos"], "default_joint_pos", ",")
     if len(defaults) != len(joints):
         expected = f"a number for each of {len(joints)} joints"
         raise _malformed("default_joint_pos", expected, metadata["default_joint_pos"])
-    if len(joints) == actions:
-        return defaults
+    if driven:
+        return tuple(defaults[joints.index(name)] for name in driven)
     if len(joints) > actions and len(set(defaults)) == 1:
         return defaults[0]
     raise BridgeError(
         f"{CONFIG}: the metadata names {len(joints)} joints, but the policy gives {actions} "
         "actions. It does not say which joints are passive, and their default positions differ, "
-        "so the offsets of the targets are unknown. Load the policy without the config and add "
-        "the offsets in the game."
+        f"so the offsets of the targets are unknown. Give {ACTION_SPACE}: a Dict with a Box of one "
+        f"number for each driven joint, named as in {listing(joints, 100)}."
     )
 
 

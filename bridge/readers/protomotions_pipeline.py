@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from bridge.errors import BridgeError, listing
 from bridge.models import OnnxModel
-from bridge.readers.actions import continuous_actions
+from bridge.readers.actions import check_continuous, continuous_actions
 from bridge.readers.arguments import ACTION_SPACE, CONFIG, OBSERVATION_SPACE, named_or
 from bridge.readers.assembly import assemble
 from bridge.readers.load_arguments import LoadArguments
@@ -70,7 +70,7 @@ def read_pipeline(model: OnnxModel, path: Path, notes: Any, given: LoadArguments
     spaces = named_or(given.actions, TARGETS, spec.actions[0].space)
     raw = {action.name: action.space for action in spec.actions[1:]}
     groups = () if raw and spaces.is_bare else spaces.groups
-    continuous_actions(spaces.leaves, spec.outputs[0], _PAST_THE_MEAN)  # refuses other widths
+    check_continuous(spaces.leaves, spec.outputs[0])
     return split_actions(spec, NamedSpaces({**spaces.leaves, **raw}, groups))
 
 
@@ -172,7 +172,6 @@ def _whole_step(spec: Spec, path: Path, notes: Any) -> Spec:
 
 
 def _labelled(space: Space, joints: tuple[str, ...]) -> Space:
-    """Frames of the reference motion have the joints on their last axis, and so no labels."""
     return replace(space, labels=joints) if joints and space.size == len(joints) else space
 
 

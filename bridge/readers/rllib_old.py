@@ -6,7 +6,7 @@ from functools import partial
 
 from bridge.errors import BridgeError, listing
 from bridge.models import OnnxModel
-from bridge.readers.arguments import OBSERVATION_SPACE, required_actions
+from bridge.readers.arguments import OBSERVATION_SPACE, STATISTICS, required_actions
 from bridge.readers.assembly import assemble
 from bridge.readers.claims import Claim
 from bridge.readers.load_arguments import LoadArguments
@@ -17,7 +17,7 @@ from bridge.spec import Box, ConstantInput, Input, NamedSpaces, Output, Spec, St
 
 HEAD = r"(^|\.)(_logits|logits_layer|_logits_branch)\."
 WHERE_TO_FIND_ACTIONS = "what the AIController's get_action_space() returns"
-UNWRAPPED = "Training used no wrapper or filter that normalises observations."
+UNWRAPPED = f"No wrapper or filter normalised observations, other than one given as {STATISTICS}."
 # RLlib traces an LSTM with this many sequences, and the graph then takes no other number.
 _LSTM_BATCH = 4
 

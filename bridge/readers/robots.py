@@ -23,6 +23,7 @@ from bridge.spec import (
     Space,
     Spec,
 )
+from bridge.spec.labels import labels_of
 from bridge.spec.steps import Numbers
 
 TARGETS = "joint_targets"
@@ -82,13 +83,15 @@ def with_settings(
         given: The terms' spaces, for settings that do not record their widths.
     """
     (raw,) = spec.actions
+    joints = settings.joints or labels_of(raw.space)
     if unknown := [name for name in settings.terms if name not in widths]:
         raise BridgeError(
             f"{CONFIG}: {settings.source} has terms for the input {listing(unknown)}, but the "
             f"graph's are {listing(widths)}. Use the model and the settings of one run."
         )
     terms = [term for group in settings.terms.values() for term in group]
-    spaces = _term_spaces(settings, widths, raw.space.size, given)
+    frames = _term_spaces(settings, widths, raw.space.size, given)
+    spaces = {name: _labelled(name, space, joints) for name, space in frames.items()}
     inputs = {name: _joined(name, settings, spaces, widths[name]) for name in settings.terms}
     fed_back = dict.fromkeys(term.name for term in terms if term.name in LAST_ACTION_TERMS)
     kept = [
@@ -142,7 +145,7 @@ def _term_spaces(
                 f"with a Box for one frame of each, in any order.{hint}"
             )
         for key, size in sizes.items():
-            spaces[key] = _labelled(key, declared.get(key) or Box((size or 0,)), settings.joints)
+            spaces[key] = declared.get(key) or Box((size or 0,))
     return spaces
 
 

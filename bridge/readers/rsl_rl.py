@@ -7,7 +7,7 @@ from pathlib import Path
 from bridge.errors import BridgeError, warn_user
 from bridge.models import OnnxModel, Port
 from bridge.readers import mjlab, unitree
-from bridge.readers.actions import NO_SPREAD, continuous_actions
+from bridge.readers.actions import NO_SPREAD, check_continuous, continuous_actions
 from bridge.readers.arguments import ACTION_SPACE, CONFIG, named_or
 from bridge.readers.assembly import assemble
 from bridge.readers.claims import Claim, NearMiss
@@ -23,12 +23,12 @@ from bridge.readers.structure import (
     weights_matching,
 )
 from bridge.spec import Box, Extra, NamedSpaces, Rule, Spec
+from bridge.spec.labels import labels_of
 
 _OBS, _ACTIONS, _CLOCK = "obs", "actions", "time_step"
 _STATES = {"h_in": "h_out", "c_in": "c_out"}
 _FIRST_LAYER = r"^(mlp|actor)\.0\.(weight|bias)$"
 _CHOOSING_OPS = {"ArgMax", "Softmax", "LogSoftmax", "Multinomial"}
-_FOR_LOGITS = "If they are logits, the layout is means-logits."
 
 
 def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None:
@@ -49,7 +49,8 @@ def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None
     is_float = model.outputs[0].dtype.kind == "f"
     if has_choices or not is_float or _CHOOSING_OPS & ops_after_layer(model, _ACTIONS):
         return NearMiss(
-            f"It has the names of rsl_rl's export, but rsl_rl trains no choices. {_FOR_LOGITS}"
+            "It has the names of rsl_rl's export, but rsl_rl trains no choices. For logits, the "
+            "layout is means-logits."
         )
     evidence = f"the ports {_OBS!r} and {_ACTIONS!r} and {signs[0]}"
     return Claim("rsl_rl", evidence, partial(_read, model, given), takes_config=True)
@@ -74,13 +75,12 @@ def settings_hint(model: OnnxModel) -> str | None:
 def _has_its_ports(model: OnnxModel) -> bool:
     side = {port.name for port in _side_inputs(model)}
     inputs = [port.name for port in model.inputs if port.name not in side]
+    if inputs not in ([_OBS], [_OBS, "h_in"], [_OBS, "h_in", "c_in"]):
+        return False
+    expected = [_ACTIONS, *(_STATES[name] for name in inputs[1:])]
     outputs = [port.name for port in model.outputs]
-    return any(
-        inputs == [_OBS, *state]
-        and outputs[: None if _CLOCK not in side else len(inputs)]
-        == [_ACTIONS, *map(_STATES.get, state)]
-        for state in ([], ["h_in"], ["h_in", "c_in"])
-    )
+    # A tracker adds its reference motion as further outputs.
+    return expected == (outputs[: len(expected)] if _CLOCK in side else outputs)
 
 
 def _side_inputs(model: OnnxModel) -> list[Port]:
@@ -92,19 +92,21 @@ def _side_inputs(model: OnnxModel) -> list[Port]:
 def _read(model: OnnxModel, given: LoadArguments) -> Spec:
     check_deterministic(model, [_ACTIONS], "Export it with the runner's own exporter.")
     if given.config is None:
-        spec = _raw_spec(model, given.observations, is_clipped=given.actions is not None)
+        spec = _raw_spec(model, given)
         _warn_if_unconfirmed(model, given)
     else:
-        spec = _with_config(model, _raw_spec(model, None, is_clipped=False), given)
+        spec = _with_config(model, _raw_spec(model, given), given)
     if given.actions is None:
         return spec
     (action,) = spec.actions
     spaces = named_or(given.actions, action.name, action.space)
-    continuous_actions(spaces.leaves, spec.outputs[0], NO_SPREAD)  # refuses other widths and kinds
+    check_continuous(spaces.leaves, spec.outputs[0])
     return split_actions(spec, spaces)
 
 
-def _raw_spec(model: OnnxModel, given: NamedSpaces | None, *, is_clipped: bool) -> Spec:
+def _raw_spec(model: OnnxModel, given: LoadArguments) -> Spec:
+    """The network alone. With a config, the given spaces describe the terms and the targets."""
+    is_clipped = given.actions is not None and given.config is None
     pairs = {port: _STATES[port.name] for port in model.inputs if port.name in _STATES}
     if wrong := [port for port in pairs if len(port.shape) != 3 or None in port.shape[::2]]:
         raise BridgeError(
@@ -112,14 +114,14 @@ def _raw_spec(model: OnnxModel, given: NamedSpaces | None, *, is_clipped: bool) 
             "Export it with the runner's own exporter."
         )
     output = measured(model, _ACTIONS)
-    joints = mjlab.names(model.metadata, "joint_names")
-    labels = joints if len(joints) == output.width else ()
+    named = given.actions.leaves if given.actions else ()
+    labels = mjlab.driven_joints(model.metadata, output.width, named)
     spaces = NamedSpaces({_ACTIONS: Box((output.width,), labels=labels)})
     rules: tuple[Rule, ...] = ("clip",) if is_clipped else ()
     references = [p.name for p in model.outputs[1:] if p.name not in pairs.values()]
     return assemble(
         "rsl_rl",
-        _wire(model, given),
+        _wire(model, None if given.config else given.observations),
         spaces,
         [continuous_actions(spaces.leaves, output, NO_SPREAD, rules)],
         _assumptions(is_clipped=is_clipped),
@@ -133,7 +135,8 @@ def _with_config(model: OnnxModel, spec: Spec, given: LoadArguments) -> Spec:
         model.files += (given.config,)
         settings = unitree.read_settings(given.config)
     else:
-        settings = mjlab.read_settings(model.metadata, spec.outputs[0].width)
+        raw = spec.actions[0].space
+        settings = mjlab.read_settings(model.metadata, raw.size, labels_of(raw))
     ports = [port for port in model.inputs if port.name not in _STATES]
     return with_settings(spec, settings, row_widths(ports), given.observations)
 

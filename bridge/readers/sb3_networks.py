@@ -13,14 +13,14 @@ import numpy as np
 from bridge.arrays import Shape
 from bridge.errors import BridgeError, brief, listing
 from bridge.models import OnnxModel
-from bridge.readers.arguments import ALGORITHM
+from bridge.readers.arguments import ALGORITHM, STATISTICS
 from bridge.readers.observations import Steps, plain_steps
 from bridge.readers.structure import check_deterministic, source, weights_matching
 from bridge.spec import Box, Scale, Space, Transpose
 
 UNWRAPPED = (
-    "Training used no VecNormalize, frame stacking or other wrapper that changes observations, "
-    "or the game does the same itself."
+    "Training used no frame stacking or other wrapper that changes observations, or the game does "
+    f"the same itself. A VecNormalize is applied only if its file is given as {STATISTICS}."
 )
 
 
@@ -35,6 +35,7 @@ class Head:
 
 
 _END = r"\.(weight|bias)$"
+_LATENT_PI = r"(^|\.)actor\.latent_pi\.\d+\."
 _ACTOR = Head("actor", ("sac", "tqc", "td3", "ddpg"), (rf"(^|\.)actor\.mu(\.\d+)?{_END}",))
 _HEADS = (
     Head("policy", ("ppo", "a2c", "trpo", "maskable_ppo"), (rf"(^|\.)action_net{_END}",)),
@@ -53,15 +54,15 @@ def find_heads(model: OnnxModel) -> list[Head]:
         return others
     # SAC and TQC have `latent_pi` before `mu`, and TD3 and DDPG take the tanh in the graph.
     is_squashed = source(model, model.outputs[0].name).op_type == "Tanh"
-    is_certain = is_squashed or weights_matching(model, r"(^|\.)actor\.latent_pi\.\d+\.")
+    is_certain = is_squashed or weights_matching(model, _LATENT_PI)
     return heads if is_certain else [replace(_ACTOR, needs_algorithm=True), *others]
 
 
 def foreign_actor_layers(model: OnnxModel) -> list[str]:
-    """Weights beside `actor.mu` that no actor of Stable-Baselines3 has."""
-    if not weights_matching(model, _ACTOR.weights[0]):
+    """Weights that stand before `actor.mu` where Stable-Baselines3 has its `latent_pi`."""
+    if not weights_matching(model, _ACTOR.weights[0]) or weights_matching(model, _LATENT_PI):
         return []
-    own = r"mu|latent_pi|log_std|features_extractor|action_dist"
+    own = r"mu|log_std|features_extractor|action_dist"
     return weights_matching(model, rf"(^|\.)actor\.(?!({own})\b).*{_END}")
 
 

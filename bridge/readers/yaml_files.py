@@ -10,6 +10,11 @@ from bridge.files import read_text
 
 
 class _Loader(yaml.SafeLoader):
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> Any:
+        text = super().construct_scalar(node)
+        str(text).encode()  # an escape may name half a character, which no file can hold
+        return text
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         # PyYAML would keep the last of two equal keys, and so drop a term without a word.
         keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]

@@ -8,13 +8,15 @@ import bridge
 from bridge import readers
 from bridge.models import PRODUCER, open_model
 from bridge.readers import LoadArguments, read_spec
-from tests.support.corpus import Case, cases
+from tests.support.corpus import READING, Case, cases
 from tests.support.mutants import Mutant
 
-NEED_ACTIONS = [*cases("godot-*"), *cases("sb3-*"), *cases("schola-*")]
+EVERY_CASE = [*cases(), *cases(root=READING)]
+NEED_NOTHING = ("mlagents", "mlgo", "protomotions", "rslrl", "unitree", "mjlab", "playground")
+NEED_ACTIONS = [case for case in EVERY_CASE if not case.name.startswith(NEED_NOTHING)]
 
 
-@pytest.mark.parametrize("case", cases(), ids=str)
+@pytest.mark.parametrize("case", EVERY_CASE, ids=str)
 def test_actions_are_the_trainers_and_survive_a_sidecar(case, cli, tmp_path):
     copy = case.copy_to(tmp_path)
     read = copy.load()
@@ -51,7 +53,7 @@ def test_no_reader_claims_a_file_that_we_wrote(tmp_path):
     assert read_spec(open_model(path), LoadArguments()) is None
 
 
-@pytest.mark.parametrize("case", [c for c in cases() if c.model.suffix == ".onnx"], ids=str)
+@pytest.mark.parametrize("case", [c for c in EVERY_CASE if c.model.suffix == ".onnx"], ids=str)
 def test_every_discrete_action_of_an_onnx_export_obeys_a_mask(case):
     policy = case.load()
     obs = case.part("obs")
@@ -69,7 +71,7 @@ def test_every_discrete_action_of_an_onnx_export_obeys_a_mask(case):
             )
 
 
-@pytest.mark.parametrize("case", cases(), ids=str)
+@pytest.mark.parametrize("case", EVERY_CASE, ids=str)
 def test_one_reader_claims_each_export_in_any_order(case, monkeypatch):
     model = open_model(case.model)
     (claim,) = readers.claims_to(model, LoadArguments())

@@ -178,3 +178,11 @@ def test_rllib_keeps_the_members_of_a_long_tuple_in_place():
     assert [part.observation for part in policy.spec.inputs[0].parts] == ["a", "b/0", "b/1"]
     policy = Case("godot-rllib-mixed").load(action_space=spaces.Tuple([spaces.Discrete(1)] * 15))
     assert "sorted one" in policy.spec.assumptions[0]
+
+
+def test_a_head_of_size_one_is_a_switch():
+    case = Case("godot-sb3-sac-mixed")
+    obs, output = raw_output(case)
+    policy = case.load(action_space=ordered(move=box(2), jump=spaces.Discrete(1)))
+    np.testing.assert_array_equal(policy.step(obs).actions["jump"], output[:, 2] > 0)
+    assert policy.action_space["jump"] == TWO

@@ -1,5 +1,6 @@
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import yaml
 
@@ -148,3 +149,55 @@ def test_a_pipeline_that_does_not_match_its_notes_is_refused(change, message, tm
 def test_a_pipeline_states_its_control_period():
     for case in cases("protomotions-unified-*"):
         assert "The game decides every 0.02 s." in case.load().spec.assumptions
+
+
+def run_pipeline(case, observations):
+    session = onnxruntime.InferenceSession(case.model)
+    feeds = {key.replace(".", "_"): np.float32(value)[None] for key, value in observations.items()}
+    names = [port.name for port in session.get_outputs()]
+    return {name: rows[0] for name, rows in zip(names, session.run(None, feeds), strict=True)}
+
+
+def test_a_trackers_targets_are_smoothed_and_fed_back(tmp_path):
+    case = Case("protomotions-unified-tracker").copy_to(tmp_path)
+    path = case.model.with_suffix(".yaml")
+    path.write_text(path.read_text().replace("action_ema_alpha: 1.0", "action_ema_alpha: 0.25"))
+    policy, last = case.load(config=path), None
+    assert policy.spec.actions[0].space.labels[:2] == ("hip_l", "knee_l")
+    agent = policy.agent()
+    for t in range(5):
+        obs = {k: rows[t] for k, rows in case.part("obs").items() if "historical" not in k}
+        past = {"historical.processed_actions": [np.zeros(5) if last is None else last]}
+        new = run_pipeline(case, obs | past)["joint_pos_targets"]
+        last = new if last is None else 0.25 * new + 0.75 * last
+        (targets,) = agent.act(obs).values()
+        np.testing.assert_allclose(targets, last, atol=1e-4)
+
+    path.write_text(path.read_text().replace("max_accel: null", "max_accel: 2.0"))
+    with pytest.raises(BridgeError, match=r"pd_target_max_accel.*Leave the config out"):
+        case.load(config=path)
+    case.assert_replays(case.load())
+
+
+def test_past_raw_actions_come_newest_first():
+    case = Case(PIPELINE)
+    agent, past = case.load(config=case.model.with_suffix(".yaml")).agent(), np.zeros((2, 3))
+    for t in range(5):
+        obs = {k: rows[t] for k, rows in case.part("obs").items() if "historical" not in k}
+        expected = run_pipeline(case, obs | {"historical.actions": past})
+        past = np.vstack([expected["actions"], past[0]])
+        targets = agent.act(obs)["joint_targets"]
+        np.testing.assert_allclose(targets, expected["joint_pos_targets"], atol=1e-4)
+
+
+def test_past_states_are_the_earlier_frames_of_the_current_one(tmp_path):
+    mutant = Mutant(PIPELINE, tmp_path)
+    edit_yaml(mutant, lambda keys: keys.update(historical_actions="historical.dof_pos"))
+    case, frames = mutant.case, np.random.default_rng(0).normal(size=(5, 3))
+    agent = case.load(config=case.model.with_suffix(".yaml")).agent()
+    for t in range(5):
+        obs = {k: rows[t] for k, rows in case.part("obs").items() if "historical" not in k}
+        past = frames[[max(t - 1, 0), max(t - 2, 0)]]
+        expected = run_pipeline(case, obs | {"historical.actions": past})["joint_pos_targets"]
+        targets = agent.act(obs | {"current.dof_pos": frames[t]})["joint_targets"]
+        np.testing.assert_allclose(targets, expected, atol=1e-4)

@@ -184,3 +184,35 @@ def test_an_old_sac_actor_is_not_taken_for_an_isaac_lab_one(tmp_path):
         {"onnx::Gemm_0": "obs", "11": "actions"}
     )
     mutant.case.assert_replays(mutant.load())
+
+
+@pytest.mark.parametrize(
+    ("recipe", "dynamo"), [("two heads", False), ("two heads", True), ("whole, undivided", False)]
+)
+def test_pixels_are_divided_only_where_the_recipe_left_that_out(recipe, dynamo, tmp_path):
+    image, is_whole = spaces.Box(0, 255, (36, 38, 2), np.uint8), recipe != "two heads"
+    options = {**SMALL_CNN["policy_kwargs"], "normalize_images": not is_whole}
+    wide = box(2, low=-1e4, high=1e4)
+    learner = recipes.make(PPO, image, wide, policy="CnnPolicy", policy_kwargs=options)
+    heads = two_heads(learner)
+    module = recipes.Wrapper(
+        lambda self, obs: self.heads(self.cnn(obs)),
+        cnn=learner.policy.features_extractor,
+        heads=heads,
+    )
+    module = whole_policy(learner) if is_whole else module
+    path = recipes.export(module, tmp_path / "m.onnx", {"input": (1, 2, 36, 38)}, dynamo=dynamo)
+    obs = recipes.observations(image, 4)
+    policy = bridge.load(path, action_space=wide, observation_space=image)
+    expected, _ = learner.predict(obs, deterministic=True)
+    np.testing.assert_allclose(policy.step(obs).actions["action"], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("size", [1, 6, 7])
+def test_an_export_with_no_batch_axis_takes_a_crowd(size, tmp_path):
+    learner = recipes.make(PPO, box(size), CHOICE)
+    path = recipes.export(two_heads(learner), tmp_path / "model.onnx", {"input": (size,)})
+    obs = recipes.observations(box(size))
+    expected, _ = learner.predict(obs, deterministic=True)
+    actions = bridge.load(path, action_space=CHOICE).step(obs).actions
+    np.testing.assert_array_equal(actions["action"], expected)

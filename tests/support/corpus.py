@@ -12,6 +12,8 @@ from bridge.spec.gym_spaces import to_gym
 from bridge.spec.space_forms import parse_spaces
 
 ROOT = Path(__file__).resolve().parents[1] / "corpus"
+# Cases that only the readers' tests replay, since they hold nothing new for the other routes.
+READING = ROOT / "reading"
 
 
 def gym_space(form):
@@ -28,7 +30,7 @@ class Case:
 
     @property
     def folder(self):
-        return self.root / self.name
+        return (self.root / self.name) if (self.root / self.name).exists() else READING / self.name
 
     @property
     def facts(self):
@@ -110,5 +112,5 @@ class Case:
             np.testing.assert_allclose(got, wanted, atol=self.atol, rtol=1e-5, err_msg=name)
 
 
-def cases(pattern="*"):
-    return [Case(path.parent.name) for path in sorted(ROOT.glob(f"{pattern}/case.json"))]
+def cases(pattern="*", root=ROOT):
+    return [Case(path.parent.name) for path in sorted(root.glob(f"{pattern}/case.json"))]
