@@ -40,6 +40,12 @@ ONNX_READERS = (
     cleanrl, godot_rl, ml_agents, playground, protomotions, rl_games, rllib, rllib_old, rsl_rl,
     sample_factory, sb3, schola, schola_rllib, skrl, tianshou, torchrl,
 )  # fmt: skip
+_ASK_FOR_LAYOUT = (
+    "Say what its outputs mean with `policy-bridge init MODEL --layout LAYOUT --action-space "
+    "SPACE`. For a Box, add how training brought the mean within its bounds: `--box-rule clip`, "
+    "`rescale`, `tanh` or `none`. docs/exporters.md has the rule of each trainer."
+)
+_ASK_FOR_SIDECAR = "For another TFLite file, write a sidecar: docs/sidecar.md shows how."
 
 
 def claims_to(model: Model, given: LoadArguments) -> list[Claim]:
@@ -96,11 +102,10 @@ def unknown_exporter(model: Model, given: LoadArguments | None = None) -> Bridge
         f"No exporter that we know writes the inputs {inputs} with the outputs {outputs} and "
         "these weights."
     ]
+    cure = _ASK_FOR_LAYOUT if isinstance(model, OnnxModel) else _ASK_FOR_SIDECAR
     return BridgeError(
-        f"{model.path}: no sidecar describes it, and its exporter is unknown. {' '.join(reasons)} "
-        "Say what its outputs mean with `policy-bridge init MODEL --layout LAYOUT --action-space "
-        "SPACE`. For a Box, add how training brought the mean within its bounds: `--box-rule "
-        "clip`, `rescale`, `tanh` or `none`. docs/exporters.md has the rule of each trainer.",
+        f"{model.path}: no sidecar describes it, and its exporter is unknown. "
+        f"{' '.join(reasons)} {cure}",
         "unknown_exporter",
     )
 

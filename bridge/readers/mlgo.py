@@ -15,7 +15,7 @@ from bridge.models.flatbuffer import Contents, read_contents
 from bridge.readers.actions import Decoded
 from bridge.readers.arguments import ACTION_SPACE, describe, named_or
 from bridge.readers.assembly import assemble
-from bridge.readers.claims import Claim
+from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import declared_space, wire_by_name
 from bridge.spec import (
@@ -56,12 +56,17 @@ class _Entry(msgspec.Struct):
     tensor_spec: _TensorSpec
 
 
-def recognise(model: TfliteModel, given: LoadArguments) -> Claim:
-    return Claim("MLGO", "a TFLite file", partial(_read, model, given))
+def recognise(model: TfliteModel, given: LoadArguments) -> Claim | NearMiss:
+    features = {found[1]: port for port in model.inputs if (found := _INPUT.fullmatch(port.name))}
+    if len(features) != len(model.inputs) or not features.keys() >= set(_PLACEHOLDERS):
+        return NearMiss(
+            "For TFLite, expected an MLGO policy, whose inputs are all named 'action_<name>:0' "
+            f"and include {listing(_PLACEHOLDERS)}, got {listing(p.name for p in model.inputs)}."
+        )
+    return Claim("MLGO", "the names of its inputs", partial(_read, model, given, features))
 
 
-def _read(model: TfliteModel, given: LoadArguments) -> Spec:
-    features = _features(model)
+def _read(model: TfliteModel, given: LoadArguments, features: dict[str, Port]) -> Spec:
     contents = read_contents(model)
     _check_greedy(contents)
     output_spec = model.path.with_name(_OUTPUT_SPEC)
@@ -87,17 +92,6 @@ def _read(model: TfliteModel, given: LoadArguments) -> Spec:
         other_inputs=placeholders,
         extras=tuple(Extra(key, extra.name) for key, extra in ports.items()),
     )
-
-
-def _features(model: TfliteModel) -> dict[str, Port]:
-    features = {found[1]: port for port in model.inputs if (found := _INPUT.fullmatch(port.name))}
-    if len(features) != len(model.inputs) or not features.keys() >= set(_PLACEHOLDERS):
-        raise BridgeError(
-            "expected an MLGO policy, whose inputs are all named 'action_<name>:0' and include "
-            f"{listing(_PLACEHOLDERS)}, got {listing(port.name for port in model.inputs)}. "
-            "For another TFLite file, write a sidecar: docs/sidecar.md shows how."
-        )
-    return features
 
 
 def _check_greedy(contents: Contents) -> None:

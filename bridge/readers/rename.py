@@ -60,7 +60,7 @@ def rename_actions(spec: Spec, given: LoadArguments, source: str) -> Spec:
         raise BridgeError(
             f"action_space: expected {describe(spec.action_spaces.leaves)}, or pieces of those in "
             f"that order with the same bounds and choices, got {describe(given.actions.leaves)}: "
-            f"{limit}. To change more, edit the sidecar or run `policy-bridge init --layout`."
+            f"{limit}. To change more, edit the sidecar or use `init --force --layout`."
         )
     return split_actions(spec, given.actions)
 

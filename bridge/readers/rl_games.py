@@ -56,7 +56,8 @@ def _read(model: OnnxModel, given: LoadArguments) -> Spec:
         decoded = [_means(model, spaces.leaves)]
         assumptions += [
             "clip_actions was on, as by default, so the mean is held within -1 and 1 and then "
-            "rescaled. If it was off, use `init --layout means-logits --box-rule none`.",
+            "rescaled. If it was off, use `policy-bridge init --layout means-logits --output mu "
+            "--box-rule none`.",
             TRAINED_BOUNDS,
         ]
     spec = actor_spec(model, given, "rl_games", spaces, decoded, assumptions)

@@ -6,6 +6,7 @@ from functools import partial
 from bridge.errors import BridgeError, listing
 from bridge.models import OnnxModel
 from bridge.models.graphs import SHAPE_OPS, upstream
+from bridge.readers.actions import Decoded, pair_outputs
 from bridge.readers.arguments import (
     ACTION_SPACE,
     OBSERVATION_SPACE,
@@ -34,7 +35,7 @@ from bridge.readers.structure import (
     weights_matching,
     widths,
 )
-from bridge.spec import Action, Box, Extra, Spec
+from bridge.spec import Box, Extra, Spec
 
 _WHERE_TO_FIND_ACTIONS = (
     "the environment's action_space, with its bounds. On the command line it is JSON, such as "
@@ -57,15 +58,22 @@ def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None
 def _read(model: OnnxModel, given: LoadArguments) -> Spec:
     spaces = required_actions(given, "Stable-Baselines3", _WHERE_TO_FIND_ACTIONS)
     head = checked_head(model, given.algorithm)
-    _check_one_action_output(model)
+    named = [port for port in model.outputs if port.name in spaces.leaves]
+    is_spread = len(named) == len(spaces.leaves) > 1
+    if not is_spread:
+        _check_one_action_output(model)
     if given.observations:
         check_counted_from_zero(given.observations, OBSERVATION_SPACE)
     ports = {port.name: port for port in batched_inputs(model)}
     undivided = _undivided_images(model)
     wiring = wire_by_name(ports, given.observations, partial(encode, scale_images=undivided))
-    decoded = with_spread(model, head, decode_output(model, head, model.outputs[0], spaces.leaves))
+    if is_spread:
+        parts = [decode_output(model, head, *pair) for pair in pair_outputs(named, spaces.leaves)]
+    else:
+        whole = decode_output(model, head, model.outputs[0], spaces.leaves)
+        parts = [with_spread(model, head, whole)]
     exporter = f"Stable-Baselines3 ({head.kind} head)"
-    assumptions = _assumptions(model, given, decoded.actions)
+    assumptions = _assumptions(model, given, parts)
     if undivided and given.observations and any(map(is_image, given.observations.leaves.values())):
         assumptions.append(
             "Training divided images by 255, as normalize_images does by default. The two-heads "
@@ -76,7 +84,8 @@ def _read(model: OnnxModel, given: LoadArguments) -> Spec:
             "The game divides its images by 255, which the two-heads recipe leaves out of the "
             f"graph. To have that done, give a uint8 Box from 0 to 255 in {OBSERVATION_SPACE}."
         )
-    return assemble(exporter, wiring, spaces, [decoded], assumptions, extras=_extras(model))
+    extras = () if is_spread else _extras(model)
+    return assemble(exporter, wiring, spaces, parts, assumptions, extras=extras)
 
 
 def _undivided_images(model: OnnxModel) -> bool:
@@ -134,8 +143,8 @@ def _is_value(model: OnnxModel, output: str) -> bool:
     return any(re.search(r"(^|\.)value_net\.(weight|bias)$", name) for name in names)
 
 
-def _assumptions(model: OnnxModel, given: LoadArguments, actions: tuple[Action, ...]) -> list[str]:
-    found = [UNWRAPPED]
+def _assumptions(model: OnnxModel, given: LoadArguments, parts: list[Decoded]) -> list[str]:
+    found, actions = [UNWRAPPED], [action for part in parts for action in part.actions]
     if given.observations is None:
         found.append(
             "The game passes each input as the graph takes it. To have choices made one-hot or "
@@ -153,7 +162,7 @@ def _assumptions(model: OnnxModel, given: LoadArguments, actions: tuple[Action, 
             "That is unlikely: today's Stable-Baselines3 trains only with finite bounds. Give "
             f"the environment's low and high in {ACTION_SPACE}."
         )
-    if len(actions) > 1:
+    if len(actions) > len(parts):
         found.append(
             f"The output holds the actions in the order {listing(a.name for a in actions)}."
         )
