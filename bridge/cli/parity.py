@@ -1,6 +1,7 @@
 """`policy-bridge parity`."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from bridge.errors import BridgeError, listing
 
 if TYPE_CHECKING:
     from bridge.normalizers import Normalizers
-    from bridge.parity.verdict import Verdict
+    from bridge.parity.verdict import StartStage, Verdict
     from bridge.policy import Policy
     from bridge.readers.load_arguments import LoadArguments
 
@@ -68,8 +69,8 @@ def parity(
 ) -> None:
     """Compare a policy with recorded actions, and name the cause of any difference.
 
-    A checkpoint and a VecNormalize file are pickles, and a compiled policy is a program. Each runs
-    code when it is opened, so it must be trusted.
+    With --against, the checkpoint and its VecNormalize file are unpickled, and a compiled policy
+    is a program. Each runs code when it is opened, so it must be trusted.
     """
     from bridge.parity.page import check_page_path
     from bridge.parity.tolerance import checked_atol
@@ -93,12 +94,12 @@ def parity(
             )
             recorded = replace(recorded, actions=expected, source="trainer")
         normalizers = _statistics(vec_normalize, opened, needed=against is None)
-        with _progress(len(recorded)) as (advance, on_difference):
+        with _progress(len(recorded)) as start_stage:
             verdict = judge(
-                opened, recorded, atol,
-                normalizers=normalizers, progress=advance, on_difference=on_difference,
-            )  # fmt: skip
-        verdict.warnings.extend(_ignored_sidecar(opened, given, verdict))
+                opened, recorded, atol, normalizers=normalizers, start_stage=start_stage
+            )
+        if stale := _staleness(model):
+            verdict.warnings.insert(0, stale)
         if report:
             from bridge.parity.report import write_report
 
@@ -108,7 +109,7 @@ def parity(
     ok = verdict.ok or bool(written)
     if as_json:
         files = {"sidecar": None, "backup": None, "report": report and str(report), **written}
-        say_json({**verdict.to_document(), "ok": ok, **files})
+        say_json({**verdict.to_document(), "ok": ok, "stale": bool(stale), **files})
     else:
         _tell(verdict, written, asked_to_fix=fix, has_arguments=bool(given))
         if report:
@@ -138,8 +139,8 @@ def _open(
         )
     if not (_is_address(model) or is_compiled(path)):
         return open_policy(path, given)
-    if to_fix or given.actions or given.observations:
-        needs = "--fix" if to_fix else "A space"
+    if to_fix or given.actions or given.observations or given.config or given.statistics:
+        needs = "--fix" if to_fix else "A space, --config or --statistics"
         raise BridgeError(
             f"{needs} needs the model's own file, but {model} already has its sidecar built in. "
             "Run parity on the model that it was made from."
@@ -151,47 +152,59 @@ def _open(
     return open_compiled(path)
 
 
+def _staleness(model: str) -> str | None:
+    from bridge.compiler import is_compiled, staleness
+
+    return staleness(Path(model)) if not _is_address(model) and is_compiled(Path(model)) else None
+
+
 def _statistics(path: Path | None, policy: "Policy", *, needed: bool) -> "Normalizers":
+    """Those in `path` that fit an observation. With --against they are only a hint."""
+    from bridge.normalizers import normalizer
+    from bridge.readers.statistics import read_statistics
+
     if path is None:
         return {}
-    from bridge.exporting.saved_statistics import saved_statistics
-
-    found = saved_statistics(path, policy.spec)
-    if needed and not found:
-        names = listing(policy.spec.observation_spaces.leaves)
+    try:
+        saved = read_statistics(path)
+    except BridgeError as error:
+        if not needed:
+            return {}
         raise BridgeError(
-            f"{path}: expected statistics for one of {names}, got none of the same name and size. "
-            "Give the file of this training run."
+            str(error).replace("--statistics", "--vec-normalize"), error.code
+        ) from None
+    spaces, moments = policy.spec.observation_spaces.leaves, saved.moments
+    if len(spaces) == len(moments) == 1:
+        moments = dict(zip(spaces, moments.values(), strict=True))
+    found = {
+        name: normalizer(mean, std, None if saved.clip == math.inf else saved.clip)
+        for name, (mean, std) in moments.items()
+        if name in spaces and mean.size == spaces[name].size
+    }
+    if needed and not found:
+        raise BridgeError(
+            f"{path}: expected statistics for one of {listing(spaces)}, got none of the same name "
+            "and size. Give the file of this training run."
         )
     return found
 
 
 @contextlib.contextmanager
-def _progress(steps: int) -> Iterator[tuple[Callable[[int], None], Callable[[], None]]]:
-    """What to call as steps are replayed, and as the search for a cause begins."""
+def _progress(steps: int) -> Iterator["StartStage"]:
+    """Bars for a long trace, and on a terminal a sign of life during any search."""
     from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)
     is_long, is_seen = steps >= _LONG_TRACE, console.is_terminal
     bars = Progress(console=console, transient=is_seen, disable=not (is_long or is_seen))
+
+    def start_stage(words: str, total: int | None) -> Callable[[int], None]:
+        task = bars.add_task(words, total=total, visible=is_long if total else is_seen)
+        return lambda done: bars.advance(task, done)
+
     with bars if not bars.disable else contextlib.nullcontext():
-        replaying = bars.add_task(f"Replaying {steps:,} steps", total=steps, visible=is_long)
-
-        def on_difference() -> None:
-            bars.add_task("Looking for the cause", total=None, visible=is_seen)
-
-        yield (lambda rows: bars.advance(replaying, rows)), on_difference
-
-
-def _ignored_sidecar(policy: "Policy", given: "LoadArguments", verdict: "Verdict") -> Iterator[str]:
-    from bridge.local_policy import LocalPolicy
-    from bridge.spec.sidecar import sidecar_path
-
-    if given and not verdict.ok and isinstance(policy, LocalPolicy):
-        path = sidecar_path(policy.model.path)
-        if path.exists():
-            yield f"A space or an algorithm was given, which takes the place of {path}."
+        yield start_stage
 
 
 def _fix(policy: "Policy", verdict: "Verdict") -> dict[str, str | None]:
@@ -202,7 +215,7 @@ def _fix(policy: "Policy", verdict: "Verdict") -> dict[str, str | None]:
     finding = verdict.finding
     if not (finding and finding.fix and isinstance(policy, LocalPolicy)):
         return {}
-    sidecar, backup = write_fix(policy.model.path, finding.fix, finding)
+    sidecar, backup = write_fix(policy.model, finding.fix, finding)
     warn("note: --fix takes the trace as the truth. If the trace is what is wrong, undo this.")
     return {"sidecar": str(sidecar), "backup": str(backup) if backup else None}
 
@@ -216,13 +229,17 @@ def _tell(
     for line in verdict.reasons:
         say(line)
     if written:
-        say(f"Took the trace as the truth, and wrote {written['sidecar']}: every step now matches.")
+        closely = ", as closely as its rounding allows" * verdict.is_rounded
+        say(
+            f"Took the trace as the truth, and wrote {written['sidecar']}: every step now "
+            f"matches{closely}."
+        )
         if written["backup"]:
             say(f"The sidecar that it replaced is kept as {written['backup']}.")
         if has_arguments:
-            say("From now on, give no space and no algorithm: they would take the sidecar's place.")
+            say("From now on, leave out the model's flags: they would take the sidecar's place.")
     elif verdict.finding and verdict.finding.fix:
         say("If the trace is right, add --fix to write a sidecar that matches it.")
     elif asked_to_fix:
-        reason = "there is nothing to fix" if verdict.ok else "none can cure this"
+        reason = "there is nothing to fix" if verdict.ok else "none is known to cure this"
         say(f"No sidecar was written: {reason}.")

@@ -8,7 +8,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.parity.fitting import fit
 from bridge.parity.raw_outputs import RawOutputs
-from bridge.parity.replay import Progress, replay
+from bridge.parity.replay import Progress, blocks
 from bridge.parity.ties import ties_by_jitter, ties_by_scores
 from bridge.parity.tolerance import DEFAULT_ATOL, checked_atol, is_continuous, misses
 from bridge.policy import Policy
@@ -120,16 +120,26 @@ def compare(
     """
     atol = checked_atol(atol)
     trace = fit(trace, policy.checker, policy.spec)
-    actual, raw = replay(policy, trace, progress=progress), RawOutputs(policy, trace)
-    results = []
-    for action in policy.spec.actions:
-        expected, ours = trace.actions[action.name], actual[action.name]
-        differs = np.asarray(misses(action, expected, ours, atol).any(axis=1))
-        tied = np.zeros_like(differs)
-        if action.space.branches and differs.any():
-            if scores := raw.scores(action, ours):
-                tied = differs & ties_by_scores(scores, action, expected, atol)
-            elif atol:
-                tied = ties_by_jitter(policy, trace, action, differs)
-        results.append(ActionComparison(action, expected, ours, differs & ~tied, tied))
+    actions, raw = policy.spec.actions, RawOutputs(policy, trace)
+    results = [
+        ActionComparison(
+            action, expected, np.empty_like(expected), *np.zeros((2, len(trace)), bool)
+        )
+        for action, expected in zip(actions, trace.actions.values(), strict=True)
+    ]
+    for block in blocks(policy, trace):
+        for result in results:
+            action, actual = result.action, block.results[result.action.name].astype(float)
+            differs = np.asarray(misses(action, result.expected[block.rows], actual, atol).any(1))
+            tied = np.zeros_like(differs)
+            if action.space.branches and differs.any():
+                steps = block.standalone(trace, differs)
+                if scores := raw.on(steps).scores(action, actual[differs]):
+                    tied[differs] = ties_by_scores(scores, action, steps.actions[action.name], atol)
+                elif atol:
+                    tied[differs] = ties_by_jitter(policy, steps, action)
+            result.actual[block.rows] = actual
+            result.differs[block.rows], result.tied[block.rows] = differs & ~tied, tied
+        if progress:
+            progress(len(block.rows))
     return Comparison(trace, tuple(results), atol)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.normalizers import Normalizers
+from bridge.parity import wording
 from bridge.parity.comparison import ActionComparison, Comparison
 from bridge.parity.fitting import flat
 from bridge.parity.tolerance import apart, is_continuous
@@ -92,7 +93,12 @@ def _unreached_clips(spec: Spec, trace: Trace) -> list[str]:
     found = []
     for action in spec.actions:
         box, values = action.space, flat(trace.actions[action.name])
-        if "clip" in action.rules and isinstance(box, Box) and values.shape[1] == box.size:
+        if (
+            "clip" in action.rules
+            and not action.steps
+            and isinstance(box, Box)
+            and values.shape[1] == box.size
+        ):
             is_inside = ((values > box.lows + 1e-6) & (values < box.highs - 1e-6)).all()
             if is_inside and (box.low, box.high) != (None, None):
                 found.append(
@@ -112,9 +118,10 @@ def _far_outside(
     if not len(far):
         return []
     worst = int(shares.argmax())
+    name = wording.entry(entry.name, entry.space, worst)
     others = f" So do {len(far) - 1} more of its {len(shares)} numbers." if len(far) > 1 else ""
     return [
-        f"Observation {entry.name!r}[{worst}] lies far outside its training range: it runs from "
+        f"Observation {name} lies far outside its training range: it runs from "
         f"{values[:, worst].min():.3g} to {values[:, worst].max():.3g}, against about "
         f"{low[worst]:.3g} to {high[worst]:.3g}.{others} Check its units."
     ]

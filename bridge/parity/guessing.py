@@ -1,7 +1,7 @@
 """Trying many versions of the observations at once, on as few steps as will rule them out."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -16,9 +16,16 @@ from bridge.spec import Space
 from bridge.traces import Trace
 
 _Label = TypeVar("_Label")
+_Guess = TypeVar("_Guess")
+# Makes `[guesses, steps, size]` of the recorded `[steps, size]` and an array of guesses.
+Change = Callable[[Array, Array], Array]
 
 _STAGES = (1, 2, 6, 24, 128)
 _NUMBERS_AT_ONCE = 2**21
+
+
+def reordered(values: Array, orders: Array) -> Array:
+    return values[:, orders].swapaxes(0, 1)
 
 
 class GuessRunner:
@@ -31,15 +38,30 @@ class GuessRunner:
         self._spaces = {name: search.spec.observation_spaces.leaves[name] for name in names}
         self._row_size = sum(column[0].size for column in self._trace.observations.values())
 
+    @property
+    def places(self) -> dict[str, Array]:
+        """Where each observation's recorded numbers lie once they are joined."""
+        sizes = [self._trace.observations[name][0].size for name in self._spaces]
+        shares = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+        return dict(zip(self._spaces, shares, strict=True))
+
     def excerpt(self, count: int) -> Trace:
         """About `count` steps that can be replayed alone and show the difference best."""
         search, trace = self._search, self._trace
         if not is_sequential(trace, search.spec.state_size):
-            return trace.take(np.argsort(~search.differs, kind="stable")[:count])
+            # Differing and matching steps take turns, each from all over the trace.
+            shuffled = np.random.default_rng(0).permutation(len(trace))
+            differs = search.differs[shuffled]
+            turns = np.where(differs, np.cumsum(differs), np.cumsum(~differs) + 0.5)
+            return trace.take(shuffled[np.argsort(turns)[:count]])
         episodes = Runs.of_episodes(trace)
         earliest = np.argmin(np.where(search.differs, episodes.time, len(trace)))
         rows = episodes.rows(episodes.run[earliest])
-        return trace.take(rows[: episodes.time[earliest] + count])
+        rows = rows[: episodes.time[earliest] + count]
+        # A short episode is followed by others, which begin afresh.
+        others = episodes.order[episodes.run[episodes.order] != episodes.run[earliest]]
+        rows = np.append(rows, others[: max(0, count - len(rows))])
+        return replace(trace.take(rows), agent=episodes.run[rows])
 
     def values(self, excerpt: Trace) -> Array:
         """The recorded numbers, `[steps, size]`."""
@@ -65,22 +87,35 @@ class GuessRunner:
         while (batch := list(itertools.islice(pending, count))) and self._search.has_time():
             orders, alive = np.array([order for _, order in batch]), np.arange(len(batch))
             for excerpt in excerpts:
-                alive = alive[self.losses(excerpt, orders[alive]) == 0]
+                alive = alive[self._search.is_match(self.errors(excerpt, orders[alive]).T > 0)]
             yield from (batch[index] for index in alive)
             count = min(most, count * 4)
 
-    def losses(self, excerpt: Trace, orders: Array) -> Array:
-        """For each order, how far it leaves the actions from the recorded; 0 if they match."""
-        values, losses = self.values(excerpt), np.full(len(orders), np.inf)
+    def losses(self, excerpt: Trace, guesses: Array, change: Change = reordered) -> Array:
+        """For each guess, how far it leaves the actions from the recorded; 0 if they match."""
+        return np.asarray(self.errors(excerpt, guesses, change).sum(axis=1))
+
+    def errors(
+        self,
+        excerpt: Trace,
+        guesses: Array,
+        change: Change = reordered,
+        action_orders: Mapping[str, Array] | None = None,
+    ) -> Array:
+        """The same for each step, `[guesses, steps]`. A guess may also reorder an action."""
+        values, errors = self.values(excerpt), np.full((len(guesses), len(excerpt)), np.inf)
         most = max(1, _NUMBERS_AT_ONCE // (self._row_size * len(excerpt)))
-        for start in range(0, len(orders), most):
-            versions = values[:, orders[start : start + most]].swapaxes(0, 1)
+        for start in range(0, len(guesses), most):
+            versions = change(values, guesses[start : start + most])
             valid = np.flatnonzero(self._are_valid(versions))
             if len(valid) and (actions := self.run(excerpt, versions[valid])):
-                losses[start + valid] = self._loss(excerpt, actions).reshape(len(valid), -1).sum(1)
-        return losses
+                for name, orders in (action_orders or {}).items():
+                    order = orders[start + valid].repeat(len(excerpt), axis=0)
+                    actions[name] = np.take_along_axis(actions[name], order, axis=1)
+                errors[start + valid] = self._errors(excerpt, actions).reshape(len(valid), -1)
+        return errors
 
-    def _loss(self, excerpt: Trace, actions: Named) -> Array:
+    def _errors(self, excerpt: Trace, actions: Named) -> Array:
         copies = len(next(iter(actions.values()))) // len(excerpt)
         expected = {name: np.tile(excerpt.actions[name], (copies, 1)) for name in actions}
         gaps = sum(
@@ -89,8 +124,8 @@ class GuessRunner:
             ).sum(axis=1)
             for a in self._search.spec.actions
         )
-        loss: Array = gaps * self._search.wrong_steps(expected, actions)
-        return loss
+        errors: Array = gaps * self._search.wrong_steps(expected, actions)
+        return errors
 
     def _split(self, values: Array) -> Named:
         ends = np.cumsum([space.size for space in self._spaces.values()])
@@ -103,6 +138,22 @@ class GuessRunner:
             if self._spaces[name].array_dtype.kind != "f":
                 valid &= _belong(values, self._spaces[name]).all(axis=(1, 2))
         return valid
+
+
+def climb(
+    search: CauseSearch,
+    start: _Guess,
+    neighbours: Callable[[_Guess], Iterable[_Guess]],
+    losses: Callable[[list[_Guess]], Array],
+) -> tuple[_Guess, float]:
+    """Keep moving to the neighbour with the least loss. Returns where that ends, and its loss."""
+    guess, loss = start, losses([start])[0]
+    while loss > 0 and search.has_time() and (others := list(neighbours(guess))):
+        found = losses(others)
+        if found.min() >= loss:
+            break
+        guess, loss = others[found.argmin()], found.min()
+    return guess, float(loss)
 
 
 def _belong(values: Array, space: Space) -> Array:

@@ -5,11 +5,15 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from bridge.errors import BridgeError
-from bridge.files import write_atomically
+from bridge.errors import BridgeError, warn_user
+from bridge.files import back_up, reading, write_atomically
 from bridge.parity import plots
 
 _SECURITY_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_START = (
+    '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+    f'<meta http-equiv="Content-Security-Policy" content="{_SECURITY_POLICY}">'
+).encode()
 _STYLE = f"""
 body {{ font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: white;
   max-width: 64rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }}
@@ -37,6 +41,7 @@ def check_page_path(path: Path) -> None:
 
 
 def write_page(path: Path, title: str, sections: Iterable[Element]) -> Path:
+    """Write the page. It replaces an earlier report, and any other file is first backed up."""
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -47,8 +52,19 @@ def write_page(path: Path, title: str, sections: Iterable[Element]) -> Path:
     )
     body = tag("body", tag("h1", title), *sections)
     page = ElementTree.tostring(tag("html", head, body, lang="en"), "unicode", method="html")
+    if _is_anothers(path):
+        warn_user(f"{path} was not a report of policy-bridge, and is kept as {back_up(path)}.")
     write_atomically(path, f"<!DOCTYPE html>\n{page}\n".encode(errors="backslashreplace"))
     return path
+
+
+def _is_anothers(path: Path) -> bool:
+    """Whether `path` holds something that `write_page` did not write."""
+    if not path.exists():
+        return False
+    with reading(path), path.open("rb") as file:
+        start = file.read(len(_START))
+    return start not in (b"", _START)
 
 
 def banner(

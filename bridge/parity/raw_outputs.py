@@ -8,7 +8,7 @@ from bridge.arrays import Array
 from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
 from bridge.lowering.evaluation import run_rules
-from bridge.parity.replay import Named, replay_extras
+from bridge.parity.replay import Named, replay
 from bridge.policy import Policy
 from bridge.spec import Action, Expose, Extra, Reading, Rule, Space
 from bridge.traces import Trace
@@ -22,8 +22,15 @@ class RawOutputs:
 
     def __init__(self, policy: Policy, trace: Trace) -> None:
         self._policy, self._trace = policy, trace
+        self._probes: dict[tuple[object, ...], LocalPolicy] = {}
         self._outputs: Named | None = None
         self._exposed: dict[Expose, Array | None] = {}
+
+    def on(self, trace: Trace) -> "RawOutputs":
+        """The same for another trace, without building the graphs again."""
+        other = RawOutputs(self._policy, trace)
+        other._probes = self._probes
+        return other
 
     def output(self, name: str) -> Array | None:
         """One of the outputs that actions are read from, as `[steps, width]`."""
@@ -48,7 +55,7 @@ class RawOutputs:
     def scores(self, action: Action, actual: Array) -> list[Array] | None:
         """For each branch, the score of each choice: `[steps, n]`, with -inf where masked."""
         reading, mask = action.earliest, self._trace.masks.get(action.name)
-        if reading.rules:
+        if reading.has_scores:
             numbers = self.numbers(reading)
             return None if numbers is None else _branch_scores(numbers, action.space, mask)
         for op, rule in _DECIDING.items():
@@ -80,9 +87,10 @@ class RawOutputs:
             return {}
         extras = tuple(Extra(str(index), name) for index, name in enumerate(outputs))
         try:
-            spec = policy.spec.replace(extras=extras, edits=(*policy.spec.edits, *edits))
-            names = [extra.name for extra in extras]
-            values = replay_extras(LocalPolicy(policy.model, spec), self._trace, names)
+            if (key := (*outputs, *edits)) not in self._probes:
+                spec = policy.spec.replace(extras=extras, edits=(*policy.spec.edits, *edits))
+                self._probes[key] = LocalPolicy(policy.model, spec)
+            values = replay(self._probes[key], self._trace, extras=[e.name for e in extras])
         except BridgeError:
             return {}
         return {extra.output: values[extra.name] for extra in extras}

@@ -2,39 +2,53 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from bridge.arrays import Array
+from bridge.checking import Batch
 from bridge.parity.episodes import Runs, is_sequential
 from bridge.parity.fitting import flat
 from bridge.policy import Policy, Step
 from bridge.traces import Trace
 
 Named = dict[str, Array]
+# Told how many more steps have been replayed.
 Progress = Callable[[int], None]
 
-_NUMBERS_PER_CALL = 2**21
-_ROWS_PER_CALL = 8192
+_NUMBERS_PER_BLOCK = 2**21
+_ROWS_PER_BLOCK = 8192
+
+
+class Block(NamedTuple):
+    """Some rows of a replay.
+
+    Attributes:
+        state: What came into each row; None without memory.
+        results: The actions, or else the extra outputs that were asked for, as `[rows, size]`.
+    """
+
+    rows: Array
+    state: Array | None
+    results: Named
+
+    def standalone(self, trace: Trace, wanted: Array) -> Trace:
+        """The rows that `wanted` marks, each with its own state, so that none needs another."""
+        state = None if self.state is None else self.state[wanted]
+        return replace(trace.take(self.rows[wanted]), reset=None, agent=None, state=state)
 
 
 def replay(
-    policy: Policy, trace: Trace, *, seed: int | None = None, progress: Progress | None = None
+    policy: Policy, trace: Trace, *, seed: int | None = None, extras: Sequence[str] = ()
 ) -> Named:
-    """The policy's actions, each as `[steps, size]`. `progress` is told of each call's rows."""
+    """The policy's actions, or else its `extras`, each as `[steps, size]`."""
     results: Named = {}
-    for rows, _, step in _calls(policy, trace, seed=seed):
-        _store(results, step.actions, rows, len(trace))
-        if progress:
-            progress(len(rows))
-    return results
-
-
-def replay_extras(policy: Policy, trace: Trace, names: Sequence[str]) -> Named:
-    """The extra outputs `names`, each as `[steps, size]`."""
-    results: Named = {}
-    for rows, _, step in _calls(policy, trace, extras=tuple(names)):
-        _store(results, step.extras, rows, len(trace))
+    for block in blocks(policy, trace, seed=seed, extras=extras):
+        for name, values in block.results.items():
+            if name not in results:
+                results[name] = np.empty((len(trace), values.shape[1]))
+            results[name][block.rows] = values
     return results
 
 
@@ -46,10 +60,10 @@ def standalone(policy: Policy, trace: Trace, rows: Array) -> Trace:
     states = np.zeros((len(rows), policy.spec.state_size), np.float32)
     places = np.full(len(trace), -1)
     places[rows] = np.arange(len(rows))
-    for called, state, _ in _calls(policy, trace.take(slice(rows.max() + 1))):
-        wanted = places[called] >= 0
-        if state is not None:
-            states[places[called][wanted]] = state[wanted]
+    for block in blocks(policy, trace.take(slice(rows.max() + 1))):
+        wanted = places[block.rows] >= 0
+        if block.state is not None:
+            states[places[block.rows][wanted]] = block.state[wanted]
     return replace(chosen, state=states)
 
 
@@ -60,28 +74,32 @@ def tiled(trace: Trace, copies: int) -> Trace:
     return replace(whole, agent=(np.arange(copies)[:, None] * len(trace) + agents).ravel())
 
 
-def _calls(
-    policy: Policy, trace: Trace, *, seed: int | None = None, extras: tuple[str, ...] = ()
-) -> Iterator[tuple[Array, Array | None, Step]]:
-    """Each call's rows, incoming state and result."""
+def blocks(
+    policy: Policy, trace: Trace, *, seed: int | None = None, extras: Sequence[str] = ()
+) -> Iterator[Block]:
+    """The replay in pieces of a bounded size, however many calls each takes."""
+    columns = [trace.observations[entry.name] for entry in policy.spec.observations]
+    seed = None if seed is None else policy.checker.seed(seed)
 
     def call(rows: Array, state: Array | None) -> Step:
-        return policy.step(
-            {name: column[rows] for name, column in trace.observations.items()},
-            state=state,
-            masks={name: mask[rows] for name, mask in trace.masks.items()} or None,
-            seed=None if seed is None else seed + int(rows[0]),
-            extras=extras,
-        )
+        # Fitting the trace has checked its rows, so they skip the checks of `Policy.step`.
+        masks = {name: mask[rows] for name, mask in trace.masks.items()} or None
+        own_seed = None if seed is None else seed + int(rows[0])
+        observations = [column[rows] for column in columns]
+        return policy.run(Batch(len(rows), observations, state, masks, own_seed, tuple(extras)))
+
+    def joined(steps: Sequence[Step]) -> Named:
+        parts = [step.extras if extras else step.actions for step in steps]
+        return {name: flat(np.concatenate([part[name] for part in parts])) for name in parts[0]}
 
     size = policy.spec.state_size
     width = size + sum(entry.space.size for entry in policy.spec.observations)
-    most = min(_ROWS_PER_CALL, max(1, _NUMBERS_PER_CALL // width))
+    most = min(_ROWS_PER_BLOCK, max(1, _NUMBERS_PER_BLOCK // width))
     if not is_sequential(trace, size):
         for start in range(0, len(trace), most):
             rows = np.arange(start, min(start + most, len(trace)))
             state = None if trace.state is None else trace.state[rows]
-            yield rows, state, call(rows, state)
+            yield Block(rows, state, joined([call(rows, state)]))
         return
     # Episodes run side by side, the longest first, so that those still going are a prefix.
     episodes = Runs.of_episodes(trace)
@@ -89,13 +107,21 @@ def _calls(
     for start in range(0, len(longest_first), most):
         group = longest_first[start : start + most]
         starts, lengths = episodes.starts[group], episodes.lengths[group]
-        state = _first_states(trace, episodes.order[starts], size)
-        for time in range(lengths[0]):
-            rows = episodes.order[starts[lengths > time] + time]
-            state = None if state is None else state[: len(rows)]
-            step = call(rows, state)
-            yield rows, state, step
-            state = step.state
+        carried = _first_states(trace, episodes.order[starts], size)
+        time = 0
+        while time < lengths[0]:
+            going = np.count_nonzero(lengths > time)
+            times = np.arange(time, min(time + most // going, lengths[0]))[:, None]
+            is_going = times < lengths[:going]
+            rows = episodes.order[(starts[:going] + times)[is_going]]
+            states, steps, done = [], [], 0
+            for count in is_going.sum(axis=1).tolist():
+                states.append(carried[:count])
+                steps.append(step := call(rows[done : done + count], states[-1]))
+                assert step.state is not None
+                carried, done = step.state, done + count
+            yield Block(rows, np.concatenate(states), joined(steps))
+            time += len(times)
 
 
 def _first_states(trace: Trace, rows: Array, size: int) -> Array | None:
@@ -103,11 +129,3 @@ def _first_states(trace: Trace, rows: Array, size: int) -> Array | None:
     if trace.state is None or trace.reset is None:
         return np.zeros((len(rows), size), np.float32)
     return np.where(trace.reset[rows, None], np.float32(0), trace.state[rows])
-
-
-def _store(results: Named, arrays: Named, rows: Array, steps: int) -> None:
-    for name, array in arrays.items():
-        values = flat(array)
-        if name not in results:
-            results[name] = np.empty((steps, values.shape[1]))
-        results[name][rows] = values

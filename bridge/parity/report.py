@@ -1,6 +1,7 @@
 """A verdict as a page: plots of the actions, the worst steps and the images."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -15,8 +16,10 @@ from bridge.parity.comparison import ActionComparison, Comparison, compare
 from bridge.parity.page import banner, figure, notice, table, tag, write_page
 from bridge.parity.tolerance import is_continuous, misses
 from bridge.parity.verdict import Verdict
+from bridge.parity.wording import entry
 from bridge.policy import Policy
 from bridge.spec import ObservationInput, Spec
+from bridge.spec.steps import RememberingStep
 
 _MOST_PLOTS = 24
 _STEPS_PLOTTED = 300
@@ -72,7 +75,7 @@ def _actions(comparison: Comparison) -> Iterator[Element]:
         f" These are {_MOST_PLOTS} of {len(numbers)} numbers." * (len(numbers) > _MOST_PLOTS),
     )
     for result, index, wrong in numbers[:_MOST_PLOTS]:
-        label = result.action.name + (f"[{index}]" if result.action.space.size > 1 else "")
+        label = entry(result.action.name, result.action.space, index)
         plot = plots.action_plot(
             result.expected[:, index],
             result.actual[:, index],
@@ -118,15 +121,18 @@ def _images(
 def _network_images(
     policy: Policy, spec: Spec, recorded: dict[str, Array]
 ) -> Iterator[tuple[str, Array]]:
-    """Each image after the Spec's steps, in the shape of the graph's input if it has one."""
+    """Each frame after the Spec's steps, in the shape of the graph's input if it has one."""
     shapes: dict[str, Shape | None] = {}
     if isinstance(policy, LocalPolicy):
         shapes = {port.name: port.row_shape for port in policy.model.inputs}
     spaces = spec.observation_spaces.leaves
     for port in (port for port in spec.inputs if isinstance(port, ObservationInput)):
-        for part in (part for part in port.parts if is_image(spaces[part.observation])):
+        for part in port.parts:
+            if not (part.observation in spaces and is_image(spaces[part.observation])):
+                continue
             shape = spaces[part.observation].array_shape
-            images = run_steps(recorded[part.observation].reshape(-1, *shape), part.steps)
+            steps = takewhile(lambda step: not isinstance(step, RememberingStep), part.steps)
+            images = run_steps(recorded[part.observation].reshape(-1, *shape), list(steps))
             taken = shapes.get(port.name) or ()
             if len(taken) == 3 and np.prod(taken) == images[0].size:
                 images = images.reshape(-1, *taken)

@@ -24,6 +24,7 @@ from bridge.spec import (
     Spec,
     Transpose,
 )
+from bridge.spec.labels import labels_of
 from bridge.traces import Trace
 
 # For some of the policy's observations: the recorded ones that make it, flattened and joined.
@@ -71,8 +72,9 @@ def rewired_trace(trace: Trace, spec: Spec, rewiring: Rewiring) -> Trace:
     return replace(trace, observations=observations)
 
 
-def rewired_spec(search: CauseSearch, rewiring: Rewiring) -> Spec:
-    spec = search.spec
+def rewired_spec(search: CauseSearch, rewiring: Rewiring, spec: Spec | None = None) -> Spec:
+    """The policy's Spec, or `spec`, with the rewiring among its steps."""
+    spec = spec or search.spec
     declared = {entry.name: entry for entry in spec.observations}
     recorded = dict(declared)
     for name, parts in rewiring.items():
@@ -81,7 +83,10 @@ def rewired_spec(search: CauseSearch, rewiring: Rewiring) -> Spec:
             if len(parts) == 1 and not steps:
                 recorded[source] = changed(declared[name], name=source)
             else:
-                recorded[source] = Observation(source, _space_of(column, declared[source].space))
+                space = _space_of(column, declared[source].space)
+                if len(parts) == 1 and (labels := _labels(declared[name].space, steps)):
+                    space = changed(space, labels=labels)
+                recorded[source] = Observation(source, space)
 
     def rewired(part: Part) -> Iterable[Part]:
         feeds = rewiring.get(part.observation)
@@ -134,6 +139,15 @@ def _moves_for(moved: Array, places: Array) -> list[EncodingStep]:
             break
     is_shaped = run_steps(places, steps).shape == moved.shape
     return steps if is_shaped else [*steps, Reshape(moved.shape[1:])]
+
+
+def _labels(declared: Space, steps: Sequence[EncodingStep]) -> tuple[str, ...]:
+    """The labels of the recorded numbers, which `steps` put in the declared order."""
+    labels = labels_of(declared)
+    for step in reversed(steps):
+        if labels and isinstance(step, Reorder):
+            labels = tuple(labels[place] for place in np.argsort(step.indices))
+    return labels
 
 
 def _space_of(column: Array, declared: Space) -> Space:

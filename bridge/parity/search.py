@@ -16,8 +16,9 @@ from bridge.local_policy import LocalPolicy
 from bridge.normalizers import Normalizers
 from bridge.parity.comparison import Comparison, compare
 from bridge.parity.fitting import MISMATCH, check_names, fit, fit_inputs
+from bridge.parity.precision import rounding_effect
 from bridge.parity.raw_outputs import RawOutputs
-from bridge.parity.replay import Named, replay
+from bridge.parity.replay import Named, Progress, replay
 from bridge.parity.tolerance import is_continuous, misses
 from bridge.policy import Policy
 from bridge.spec import Action, Spec
@@ -26,6 +27,7 @@ from bridge.traces import Trace
 Cause = Literal[
     "action_order", "observation_order", "clip", "tanh", "rescale", "normalization",
     "image_layout", "image_scale", "state_reset", "step_offset", "action_repeat", "sampled",
+    "scale", "offset", "sign", "history", "rounding", "other_weights",
 ]  # fmt: skip
 # A guess at a Spec, built on demand because an invalid one raises BridgeError.
 SpecBuilder = Callable[[], Spec]
@@ -49,12 +51,14 @@ class Finding:
         explanation: How the trace's side differs from the policy.
         advice: What to change where no sidecar is written.
         fix: A Spec with which the policy has been seen to match the trace.
+        fields: The numbers at fault, as `NAME[flat index]`, where the cause has any.
     """
 
     cause: Cause
     explanation: str
     advice: str
     fix: Spec | None = None
+    fields: tuple[str, ...] = ()
 
 
 class CauseSearch:
@@ -65,6 +69,8 @@ class CauseSearch:
         actual: The policy's actions, or None if it cannot take the trace's observations.
         comparison: None if the trace does not fit.
         normalizers: Training's statistics, under words that say where they were found.
+        rounding: What the trace's precision can explain; None if it has full precision.
+        atol: How far a guess may be off: the user's tolerance, and more for `rounding`.
         clues: What was found on the way that names no cause.
     """
 
@@ -76,7 +82,7 @@ class CauseSearch:
         comparison: Comparison | None,
         normalizers: Mapping[str, Normalizers],
     ) -> None:
-        self.policy, self.spec, self.atol = policy, policy.spec, atol
+        self.policy, self.spec, self._given_atol = policy, policy.spec, atol
         self.comparison, self.normalizers = comparison, normalizers
         self.clues: list[str] = []
         self.actual: Named | None = None
@@ -89,6 +95,17 @@ class CauseSearch:
             with unless_refused():
                 self.trace = fit_inputs(self.trace, policy.checker, self.spec)
                 self.actual = replay(policy, self.trace)
+        self.rounding = rounding_effect(policy, comparison) if comparison else None
+        self.atol = atol + (self.rounding.slack if self.rounding else 0)
+
+    def on(self, trace: Trace, policy: Policy | None = None) -> "CauseSearch":
+        """A search on another trace, or with another policy, that ends when this one must."""
+        policy, comparison = policy or self.policy, None
+        with unless_refused():
+            comparison = compare(policy, trace, self._given_atol)
+        other = CauseSearch(policy, trace, self._given_atol, comparison, self.normalizers)
+        other._deadline = self._deadline
+        return other
 
     @cached_property
     def raw(self) -> RawOutputs:
@@ -110,12 +127,17 @@ class CauseSearch:
         return all(self.trace.actions[a.name].shape[1] == a.space.size for a in self.spec.actions)
 
     @cached_property
+    def has_only_choices(self) -> bool:
+        """Whether only choices differ. They carry far less evidence than numbers do."""
+        return bool(self.differing) and not any(map(is_continuous, self.differing))
+
+    @cached_property
     def guess_limit(self) -> int:
         """How many guesses may be tried before one could fit by luck.
 
         When only a few choices differ, some wrong guess among many will change exactly those.
         """
-        if self.comparison is None or any(map(is_continuous, self.differing)):
+        if not self.has_only_choices:
             return 10**9
         steps = min(len(self.trace), 256)
         patterns = math.comb(steps, min(int(self.differs.sum()), steps // 2))
@@ -138,19 +160,33 @@ class CauseSearch:
         any_action: Array = np.any(wrong, axis=0)
         return any_action
 
-    def reproduces(self, trace: Trace, policy: Policy | None = None) -> bool:
+    def forgiven(self, steps: int) -> int:
+        """How many of so many steps a right guess may miss, because rounding flips their choice."""
+        return self.rounding.flips_among(steps) if self.rounding else 0
+
+    def is_match(self, wrong: Array) -> Array:
+        """Whether few enough steps are marked `wrong`, along the first axis."""
+        return np.asarray(wrong.sum(axis=0) <= self.forgiven(len(wrong)))
+
+    def reproduces(
+        self, trace: Trace, policy: Policy | None = None, progress: Progress | None = None
+    ) -> bool:
         """Whether a changed trace, or a changed policy, gives the recorded action at every step."""
         policy = policy or self.policy
         # A wrong guess can flatten the scores until every step is a near-tie, so allow only a few.
         ties = len(trace) // _STEPS_PER_TIE + (self.comparison.near_ties if self.comparison else 0)
+        flips = self.forgiven(len(trace))
         with unless_refused():
             start = fit(trace.take(slice(_FIRST_LOOK)), policy.checker, policy.spec)
-            if self.wrong_steps(start.actions, replay(policy, start)).sum() <= ties:
-                comparison = compare(policy, trace, self.atol)
-                return comparison.ok and comparison.near_ties <= ties
+            if self.wrong_steps(start.actions, replay(policy, start)).sum() <= ties + flips:
+                comparison = compare(policy, trace, self.atol, progress=progress)
+                missed = comparison.differs.sum()
+                if any(r.differs.any() for r in comparison.actions if is_continuous(r.action)):
+                    return False
+                return bool(missed <= flips and missed + comparison.near_ties <= ties + flips)
         return False
 
-    def verified(self, *guesses: SpecBuilder) -> Spec | None:
+    def verified(self, *guesses: SpecBuilder, progress: Progress | None = None) -> Spec | None:
         """The first of these Specs with which the model reproduces the trace."""
         if not isinstance(self.policy, LocalPolicy):
             return None
@@ -159,7 +195,7 @@ class CauseSearch:
                 changed = LocalPolicy(self.policy.model, build())
             except BridgeError:
                 continue
-            if self.reproduces(self.trace, changed):
+            if self.reproduces(self.trace, changed, progress):
                 return changed.spec
         return None
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.parity.replay import replay, standalone, tiled
+from bridge.parity.replay import replay, tiled
 from bridge.parity.tolerance import allowance
 from bridge.policy import Policy
 from bridge.spec import Action
@@ -27,12 +27,11 @@ def ties_by_scores(scores: list[Array], action: Action, expected: Array, atol: f
     return tied
 
 
-def ties_by_jitter(policy: Policy, trace: Trace, action: Action, differs: Array) -> Array:
-    """Where scores are hidden: the steps that a rounding error in the inputs would flip."""
-    tied, rows = np.zeros(len(trace), bool), np.flatnonzero(differs)
-    if len(rows) > _MOST_JITTERED_ROWS:
-        return tied
-    copies = tiled(standalone(policy, trace, rows), _JITTERED_COPIES)
+def ties_by_jitter(policy: Policy, steps: Trace, action: Action) -> Array:
+    """Where scores are hidden: which standalone `steps` a rounding error in the inputs flips."""
+    if len(steps) > _MOST_JITTERED_ROWS:
+        return np.zeros(len(steps), bool)
+    copies = tiled(steps, _JITTERED_COPIES)
     random = np.random.default_rng(0)
 
     def jittered(values: Array) -> Array:
@@ -45,5 +44,4 @@ def ties_by_jitter(policy: Policy, trace: Trace, action: Action, differs: Array)
     state = None if copies.state is None else jittered(copies.state)
     actions = replay(policy, replace(copies, observations=observations, state=state))
     flipped = (actions[action.name] == copies.actions[action.name]).all(axis=1)
-    tied[rows] = flipped.reshape(_JITTERED_COPIES, -1).any(axis=0)
-    return tied
+    return np.asarray(flipped.reshape(_JITTERED_COPIES, -1).any(axis=0))

@@ -1,7 +1,9 @@
 """A comparison with its explanation, in words and as JSON."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,19 @@ import numpy as np
 from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
 from bridge.normalizers import Normalizers, normalizers_by_origin
-from bridge.parity.causes import diagnose
 from bridge.parity.comparison import ActionComparison, Comparison, compare
+from bridge.parity.diagnosis import diagnose
 from bridge.parity.evidence import out_of_range, patterns, warnings_for
 from bridge.parity.fitting import MISMATCH
+from bridge.parity.precision import describe_precision
 from bridge.parity.replay import Progress
 from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import DEFAULT_ATOL, is_continuous
 from bridge.policy import Policy
 from bridge.traces import Trace
+
+# Called with words for a stage of the work, and its number of steps if that is known.
+StartStage = Callable[[str, int | None], Progress]
 
 _STEPS_LISTED = 100
 
@@ -39,6 +45,7 @@ class Verdict:
     finding: Finding | None
     evidence: list[str]
     warnings: list[str]
+    is_rounded: bool = False
 
     @property
     def ok(self) -> bool:
@@ -73,9 +80,11 @@ class Verdict:
             "summary": self.summary,
             "explanation": self.explanation,
             "advice": self.finding.advice if self.finding else None,
+            "fields": list(self.finding.fields) if self.finding else [],
             "fixable": bool(self.finding and self.finding.fix),
             "evidence": self.evidence,
             "warnings": self.warnings,
+            "rounded": self.is_rounded,
             "atol": self.atol,
             "steps": len(self.trace),
             "differences": int(comparison.differs.sum()) if comparison else None,
@@ -91,10 +100,9 @@ def judge(
     atol: float = DEFAULT_ATOL,
     *,
     normalizers: Normalizers | None = None,
-    progress: Progress | None = None,
-    on_difference: Callable[[], None] | None = None,
+    start_stage: StartStage = lambda words, steps: lambda done: None,
 ) -> Verdict:
-    """Compare, and explain any difference. `on_difference` is called as the search begins.
+    """Compare, and explain any difference.
 
     Raises:
         BridgeError: The trace does not fit the policy, and no known fault accounts for that.
@@ -104,6 +112,7 @@ def judge(
     model = policy.model if isinstance(policy, LocalPolicy) else None
     statistics |= normalizers_by_origin(model, policy.spec)
     try:
+        progress = start_stage(f"Replaying {len(trace):,} steps", len(trace))
         comparison = compare(policy, trace, atol, progress=progress)
         trace = comparison.trace
     except BridgeError as error:
@@ -111,23 +120,27 @@ def judge(
             raise
         misfit = error
     if not (comparison and comparison.ok):
-        if on_difference:
-            on_difference()
-        search = CauseSearch(policy, trace, atol, comparison, statistics)
-        # Huge recorded numbers overflow in some guesses, which are then rejected as misses.
-        with np.errstate(all="ignore"):
-            finding, clues = diagnose(search), search.clues
+        start_stage("Looking for the cause", None)
+        # A wrong guess may overflow, or draw a warning that says nothing of the user's input.
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            search = CauseSearch(policy, trace, atol, comparison, statistics)
+            confirming = partial(start_stage, "Confirming it on every step", len(trace))
+            finding, clues = diagnose(search, confirming), search.clues
     if misfit and not finding:
         raise misfit
-    warnings, evidence = warnings_for(policy, trace), []
+    cautions, evidence = warnings_for(policy, trace), []
+    precision = describe_precision(policy.spec, trace)
+    if precision and not (finding and finding.cause == "rounding"):
+        cautions.append(f"The trace's {precision}, so it cannot show finer differences.")
     if comparison and not finding:
         far = out_of_range(policy.spec, trace, statistics)
         if comparison.ok:
-            warnings += far
+            cautions += far
         else:
-            evidence = [*far, *clues, *patterns(comparison)]
+            evidence = [*far, *dict.fromkeys(clues), *patterns(comparison)]
     summary = comparison.summary if comparison else str(misfit).split(". ")[0].rstrip(".")
-    return Verdict(trace, atol, summary, comparison, finding, evidence, warnings)
+    return Verdict(trace, atol, summary, comparison, finding, evidence, cautions, bool(precision))
 
 
 def _action_document(result: ActionComparison) -> dict[str, Any]:

@@ -49,6 +49,7 @@ CURABLE = {
     "acted_on_bgr": IMAGES,
     "fractions": IMAGES,
     "times_255": IMAGES,
+    "degrees": ["sb3-ppo-box", "rslrl-lstm"],
 }
 INCURABLE = {
     "actions_cut_backwards": ["godot-rllib-mixed"],
@@ -71,7 +72,7 @@ INCURABLE = {
     "one_wrong_step": ["sb3-ppo-box", "sb3-dqn-qnet"],
     "biased": ["sb3-sac-actor"],
     "negated": ["sb3-ppo-box"],
-    "degrees": ["sb3-ppo-box"],
+    "cubed": ["sb3-ppo-box"],
 }
 
 
@@ -204,16 +205,6 @@ def test_a_normalize_step_that_only_one_side_has():
     # No file holds the statistics this time, so they must be fitted.
     fixed = assert_cured(plain, acting_on(normalising, trace), "normalization")
     np.testing.assert_allclose(fixed.spec.inputs[0].parts[0].steps[0].std, step.std, rtol=1e-2)
-
-
-def test_degrees_for_radians_is_unknown_and_the_field_is_named():
-    policy, trace = planted("degrees", "rslrl-mlp")
-    verdict = judge(policy, trace)
-    assert verdict.cause == "unknown"
-    assert verdict.evidence[0].startswith(
-        "Observation 'obs'[0] lies far outside its training range"
-    )
-    assert "degrees to radians" in verdict.evidence[1]
 
 
 def test_a_fault_in_part_of_the_trace_is_not_named():

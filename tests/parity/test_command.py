@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -50,6 +51,7 @@ def test_fix_writes_a_sidecar_that_passes_and_keeps_each_old_one(cli, tmp_path):
         fixed = cli("parity", case.model, trace, "--fix")
         assert (fixed.code, "Took the trace as the truth" in fixed.out) == (0, True)
         assert outcome(cli("parity", case.model, trace, "--json")) == (0, True, None)
+        assert "This overrides" in json.loads(sidecar.read_text())["assumptions"][0]
     assert [path.read_bytes() for path in case.folder.glob("*.bak*")] == [original] * 3
 
 
@@ -128,12 +130,58 @@ def test_a_baked_file_is_diagnosed_and_fixed(cli, tmp_path, fault):
 
 
 @pytest.mark.cpp
-def test_a_compiled_file_is_run(cli, tmp_path):
-    require_program("g++")
-    header = tmp_path / "policy.hpp"
-    assert cli("compile", MIXED.model, *MIXED.flags, "--to", "cpp", "-o", header).code == 0
-    result = cli("parity", header, planted(MIXED, "extra_tanh", tmp_path), "--json")
-    assert outcome(result) == (1, False, "tanh")
+def test_a_compiled_file_is_run_and_sampled_and_said_to_be_stale(cli, tmp_path):
+    require_program("gcc")
+    case, source = MIXED.copy_to(tmp_path), tmp_path / "policy.c"
+    assert cli("init", case.model, *case.flags).code == 0
+    assert cli("compile", case.model, "--to", "c", "-o", source, "--no-check").code == 0
+    drawn = cli("parity", source, planted(case, "seeded", tmp_path), "--json")
+    assert (outcome(drawn), json.loads(drawn.out)["stale"]) == ((1, False, "sampled"), False)
+    assert "the policy's own distribution" in drawn.out
+    squashed = planted(case, "extra_tanh", tmp_path)
+    assert "the model that it was made from" in cli("parity", source, squashed, "--fix").err
+    assert cli("parity", case.model, squashed, "--fix").code == 0
+    stale = cli("parity", source, squashed, "--json")
+    assert (outcome(stale), json.loads(stale.out)["stale"]) == ((1, False, "tanh"), True)
+    assert "is stale" in stale.err
+    assert cli("compile", case.model, "--to", "c", "-o", source, "--no-check").code == 0
+    again = cli("parity", source, squashed)
+    assert (again.code, "stale" in again.err) == (0, False)
+
+
+def test_a_report_replaces_an_earlier_report_and_keeps_any_other_file(cli, tmp_path):
+    page, case = tmp_path / "index.html", Case("sb3-dqn-qnet")
+    page.write_text("<p>my site</p>")
+    for is_first in (True, False):
+        result = cli("parity", case.model, case.trace_path, *case.flags, "--report", page)
+        assert (result.code, "index.html.bak" in result.err) == (0, is_first)
+    assert [path.read_text() for path in tmp_path.glob("*.bak*")] == ["<p>my site</p>"]
+    assert "Passed" in page.read_text(encoding="utf-8")
+
+
+def test_the_atol_that_rounding_suggests_passes(cli, tmp_path):
+    case, trace = Case("sb3-ppo-box"), tmp_path / "t.npz"
+    np.savez(trace, **{key: column.round(3) for key, column in case.trace.items()})
+    result = cli("parity", case.model, trace, *case.flags)
+    (atol,) = re.findall(r"--atol (\S+)\.", result.out)
+    assert (result.code, "cause: rounding" in result.out) == (1, True)
+    assert cli("parity", case.model, trace, *case.flags, "--atol", atol).code == 0
+
+
+def test_the_statistics_that_a_fit_asks_for_are_taken_and_written(cli, tmp_path):
+    case, trace, saved = (
+        Case("sb3-ppo-box").copy_to(tmp_path),
+        tmp_path / "t.npz",
+        tmp_path / "s.npz",
+    )
+    mean, std = np.array([1, -2, 0.5, 0.3, -0.4]), np.array([2, 0.5, 3, 1.5, 0.7])
+    np.savez(trace, **{**case.trace, "obs/input": case.trace["obs/input"] * std + mean})
+    np.savez(saved, mean=mean, var=std**2)
+    assert "true ones with --vec-normalize" in cli("parity", case.model, trace, *case.flags).out
+    result = cli("parity", case.model, trace, *case.flags, "--vec-normalize", saved, "--fix")
+    assert "by the statistics of --vec-normalize" in result.out
+    assert "leave out the model's flags" in result.out
+    assert cli("parity", case.model, trace).code == 0
 
 
 @pytest.fixture(scope="module")

@@ -70,3 +70,4 @@ def test_masks_that_were_recorded_but_not_used_are_pointed_out():
     verdict = judge(policy, acting_on(policy, trace, masks={}))
     assert verdict.cause == "unknown"
     assert "reproduced without its masks" in verdict.evidence[0]
+    assert judge(policy, replace(verdict.trace, masks={})).ok

@@ -169,9 +169,9 @@ def permuted_joints(policy, trace):
 )
 @plants("tanh", extra_tanh=lambda a, *_: np.tanh(a))
 @plants("rescale", doubled=lambda a, *_: a * 2, other_bounds=lambda a, *_: a * 2.5 + 2.5)
-@plants(
-    "unknown", biased=lambda a, *_: a + 0.02, negated=lambda a, *_: -a, cubed=lambda a, *_: a**3
-)
+@plants("offset", biased=lambda a, *_: a + 0.02)
+@plants("sign", negated=lambda a, *_: -a)
+@plants("unknown", cubed=lambda a, *_: a**3)
 def changed_boxes(policy, trace, change):
     return _boxes(policy, trace, change)
 
@@ -287,7 +287,7 @@ def one_wrong_step(policy, trace):
     return replace(trace, actions=actions)
 
 
-@plants("unknown")
+@plants("scale")
 def degrees(policy, trace):
     def change(observations):
         name = next((k for k, v in observations.items() if v.dtype.kind == "f" and v.ndim == 2), "")

@@ -5,35 +5,46 @@ from collections.abc import Callable
 from bridge.parity.causes import (
     action_order,
     affine,
+    both_orders,
+    history,
     images,
     masks,
     memory,
     normalization,
     observation_order,
+    rounding,
     rules,
     sampling,
     timing,
+    units,
+    weights,
 )
 from bridge.parity.search import CauseSearch, Finding
 
-# Narrow guesses come before those with numbers to fit, and the one statistical test comes last.
-_CAUSES: tuple[Callable[[CauseSearch], Finding | None], ...] = (
+CauseTest = Callable[[CauseSearch], Finding | None]
+
+# Narrow guesses come before those with numbers to fit, and statistical claims come last.
+CAUSE_TESTS: tuple[CauseTest, ...] = (
     masks.leave_clues,
+    rounding.too_few_digits,
     memory.usual_mistake,
     timing.step_offset,
     timing.action_repeat,
+    history.kept_by_the_policy,
     images.scale_or_layout,
     normalization.missing_or_twice,
     action_order.keys_or_columns,
     rules.clip_tanh_or_rescale,
+    units.of_an_action,
     observation_order.between_observations,
+    history.sent_by_the_game,
     memory.other_resets,
+    units.of_an_observation,
     observation_order.within_an_observation,
-    affine.unknown_statistics,
+    both_orders.keys,
+    both_orders.joints,
+    affine.fitted_statistics,
     sampling.sampled,
+    normalization.blanked,
+    weights.other_weights,
 )
-
-
-def diagnose(search: CauseSearch) -> Finding | None:
-    """The first fault that reproduces the whole trace."""
-    return next(filter(None, (cause(search) for cause in _CAUSES)), None)

@@ -1,12 +1,13 @@
 """Specs in which actions read other columns, with their spreads and masks moved to match."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace as changed
 
 from bridge.errors import BridgeError
+from bridge.parity import wording
 from bridge.spec import (
     Action,
     Box,
@@ -16,11 +17,13 @@ from bridge.spec import (
     MultiDiscrete,
     Normal,
     Reading,
+    Reorder,
     Sampling,
     Space,
     Spec,
     Unavailable,
 )
+from bridge.spec.labels import labels_of
 
 _MOVED = Unavailable("parity --fix moved it away from its distribution")
 
@@ -32,8 +35,7 @@ class ActionEntry(NamedTuple):
     position: int
 
     def __str__(self) -> str:
-        name = repr(self.action.name)
-        return f"{name}[{self.position}]" if self.action.space.size > 1 or self.position else name
+        return wording.entry(self.action.name, self.action.space, self.position)
 
     def columns(self, reading: Reading | Columns) -> tuple[int, ...]:
         """Its share of one of its action's readings."""
@@ -74,8 +76,8 @@ def laid_out(spec: Spec, order: Sequence[str]) -> list[Action]:
             return tuple(column + shifts[place.output, action.name] for column in place.columns)
 
         sampling = action.sampling
-        if isinstance(sampling, Normal) and isinstance(sampling.log_std, Columns):
-            sampling = Normal(changed(sampling.log_std, columns=columns(sampling.log_std)))
+        if spread := action.spread_columns:
+            sampling = _reading_spread(action, changed(spread, columns=columns(spread)))
         elif count := len(_fixed_log_std(action)):
             sampling = Normal(tuple(spreads.pop(0) for _ in range(count)))
         inner = action.inner and changed(action.inner, columns=columns(action.inner))
@@ -109,6 +111,16 @@ def _gather(
     first, sources = entries[0].action, {entry.action for entry in entries}
     if list(entries) == [ActionEntry(action, index) for index in range(action.space.size)]:
         return action
+    if any(source.steps for source in sources):
+        if sources != {action}:
+            raise BridgeError("an action's steps cannot be shared with another")
+        # Its steps and its feedback go by the network's order, so the entries move last.
+        order = Reorder(tuple(entry.position for entry in entries))
+        return changed(
+            action,
+            space=_relabelled(_space(entries, action.space), entries),
+            steps=(*action.steps, order),
+        )
     keeps_rules = isinstance(action.space, Box) and not bounds_follow
     if len({(source.output, keeps_rules or source.rules) for source in sources}) > 1:
         raise BridgeError("an action reads one output, by one set of rules")
@@ -118,15 +130,26 @@ def _gather(
         inner = changed(first.inner, columns=columns)
     elif any(source.inner for source in sources):
         sampling = _MOVED
-    return Action(
-        action.name,
-        action.space if keeps_rules else _space(entries, action.space),
-        first.output,
-        tuple(column for entry in entries for column in entry.columns(entry.action.reading)),
-        action.rules if keeps_rules else first.rules,
-        inner,
-        sampling,
+    return changed(
+        action,
+        space=_relabelled(action.space if keeps_rules else _space(entries, action.space), entries),
+        output=first.output,
+        columns=tuple(
+            column for entry in entries for column in entry.columns(entry.action.reading)
+        ),
+        rules=action.rules if keeps_rules else first.rules,
+        inner=inner,
+        sampling=sampling,
+        limits=action.limits if keeps_rules else None,
     )
+
+
+def _relabelled(space: Space, entries: Sequence[ActionEntry]) -> Space:
+    """A label names a joint, so it moves with that joint's number."""
+    if not isinstance(space, Box):
+        return space
+    labels = [label for e in entries for label in labels_of(e.action.space)[e.position :][:1]]
+    return changed(space, labels=tuple(labels) if len(labels) == len(entries) else ())
 
 
 def _space(entries: Sequence[ActionEntry], declared: Space) -> Space:
@@ -155,16 +178,15 @@ def _space(entries: Sequence[ActionEntry], declared: Space) -> Space:
 
 def _sampling(entries: Sequence[ActionEntry]) -> Sampling | None:
     kinds = {entry.action.sampling for entry in entries}
-    spreads = [kind.log_std for kind in kinds if isinstance(kind, Normal)]
-    if not spreads:
+    if not any(isinstance(kind, Normal) for kind in kinds):
         return kinds.pop() if len(kinds) == 1 else _MOVED
     if all(_fixed_log_std(entry.action) for entry in entries):
         return Normal(tuple(_fixed_log_std(entry.action)[entry.position] for entry in entries))
-    places = [(entry, place) for entry in entries for place in _log_std_columns(entry.action)]
+    places = [(entry, place) for entry in entries if (place := entry.action.spread_columns)]
     if len(places) < len(entries) or len({place.output for _, place in places}) > 1:
         return _MOVED
     columns = tuple(column for entry, place in places for column in entry.columns(place))
-    return Normal(Columns(places[0][1].output, columns))
+    return _reading_spread(entries[0].action, Columns(places[0][1].output, columns))
 
 
 def _fixed_log_std(action: Action) -> tuple[float, ...]:
@@ -172,13 +194,14 @@ def _fixed_log_std(action: Action) -> tuple[float, ...]:
     return log_std if isinstance(log_std, tuple) else ()
 
 
-def _log_std_columns(action: Action) -> Iterator[Columns]:
-    if isinstance(action.sampling, Normal) and isinstance(action.sampling.log_std, Columns):
-        yield action.sampling.log_std
+def _reading_spread(action: Action, columns: Columns) -> Normal:
+    """The action's noise, with its spread or its log_std read from other columns."""
+    is_std = isinstance(action.sampling, Normal) and action.sampling.std
+    return Normal(std=columns) if is_std else Normal(columns)
 
 
 def _places(action: Action) -> list[Reading | Columns]:
-    return [action.reading, action.earliest, *_log_std_columns(action)]
+    return [action.reading, action.earliest, *filter(None, [action.spread_columns])]
 
 
 def _block_starts(spec: Spec) -> dict[str, dict[str, int]]:

@@ -15,6 +15,7 @@ from bridge.parity.causes.orders import likely_orders
 from bridge.parity.replay import Named
 from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import apart, misses
+from bridge.parity.wording import first_few
 from bridge.spec import Action, Box, MultiDiscrete
 
 _ADVICE = (
@@ -81,12 +82,16 @@ def _may_fit(search: CauseSearch, action: Action) -> bool:
     output, mask = search.raw.output(action.output), search.trace.masks.get(action.name)
     if output is None or max(action.columns) >= output.shape[1]:
         return False
-    if mask is not None and (action.inner or action.name in search.spec.graph_masked):
+    is_masked_inside = mask is not None and (
+        action.inner or action.name in search.spec.graph_masked
+    )
+    if is_masked_inside or action.steps:
         return True
     rows = slice(_FIRST_LOOK)
     numbers = output[rows, action.columns]
     values = run_rules(numbers, action.rules, action.space, None if mask is None else mask[rows])
-    return not misses(action, search.trace.actions[action.name][rows], values, search.atol).any()
+    wrong = misses(action, search.trace.actions[action.name][rows], values, search.atol)
+    return bool(search.is_match(wrong.any(axis=1)))
 
 
 def _moved_entries(search: CauseSearch, actual: Named) -> Finding | None:
@@ -116,7 +121,6 @@ def _finding_for(
     search: CauseSearch, moves: dict[ActionEntry, ActionEntry], bounds_follow: bool
 ) -> Finding:
     moved = [f"{to} is the policy's {source}" for to, source in moves.items() if to != source]
-    more = f", and {len(moved) - 6} more are moved" if len(moved) > 6 else ""
     entries: dict[str, list[ActionEntry]] = {}
     for target, source in moves.items():
         entries.setdefault(target.action.name, []).append(source)
@@ -124,7 +128,7 @@ def _finding_for(
         partial(gathered, search.spec, entries, bounds_follow=bounds_follow, masks_follow=follow)
         for follow in (True, False)
     )
-    explanation = f"In the trace, {', '.join(moved[:6])}{more}."
+    explanation = f"In the trace, {first_few(moved)}."
     return Finding("action_order", explanation, _ADVICE, search.verified(*drafts))
 
 
@@ -132,7 +136,7 @@ def _raw_boxes(search: CauseSearch, actual: Named) -> Array | None:
     """Every entry of every action, with those of a Box as they are before its rules."""
     columns = []
     for action in search.spec.actions:
-        if (numbers := search.raw.numbers(action.reading)) is None:
+        if action.steps or (numbers := search.raw.numbers(action.reading)) is None:
             return None
         columns.append(numbers if isinstance(action.space, Box) else actual[action.name])
     return np.hstack(columns)
@@ -150,8 +154,8 @@ def _finished_as(raw: Array, finished: Array, entries: Sequence[ActionEntry], ta
 def _equal_columns(search: CauseSearch, wanted: Array, columns: Array, own: int) -> list[int]:
     """The columns that equal `wanted`, the nearest to `own` first."""
     start = slice(_FIRST_LOOK)
-    near = np.flatnonzero(~apart(wanted[start, None], columns[start], search.atol).any(axis=0))
-    equal = near[~apart(wanted[:, None], columns[:, near], search.atol).any(axis=0)]
+    near = np.flatnonzero(search.is_match(apart(wanted[start, None], columns[start], search.atol)))
+    equal = near[search.is_match(apart(wanted[:, None], columns[:, near], search.atol))]
     return sorted(equal.tolist(), key=lambda column: abs(column - own))
 
 

@@ -1,6 +1,5 @@
-"""normalization by statistics that no file holds, found by fitting them to the actions."""
+"""A scale and a shift for every observed number, fitted to the actions."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 
@@ -9,6 +8,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.errors import listing
 from bridge.normalizers import normalizer
+from bridge.parity.causes import units
 from bridge.parity.causes.normalization import ADVICE, USUAL_CLIPS
 from bridge.parity.guessing import GuessRunner
 from bridge.parity.rewiring import explain
@@ -20,40 +20,49 @@ _MOST_NUMBERS = 64
 _STEPS = 192
 _EQUATIONS_PER_UNKNOWN = 3
 _ROUNDS = 40
+_SMALLEST_CHANGE = 2e-3
 _NUDGE = 3e-3
 _DAMPINGS = 10.0 ** np.arange(-7, 2)
-_UNITS = {math.pi / 180: " (degrees to radians)", 180 / math.pi: " (radians to degrees)"}
 
 
-def unknown_statistics(search: CauseSearch) -> Finding | None:
-    """Fit a scale and a shift to each number. Where few change, that is a clue and no cause."""
-    observations = search.trace.observations
-    names = [name for name, column in observations.items() if column.dtype.kind == "f"]
-    sizes = [observations[name][0].size for name in names]
-    if not (0 < sum(sizes) <= _MOST_NUMBERS and any(map(is_continuous, search.differing))):
+def fitted_statistics(search: CauseSearch) -> Finding | None:
+    """Statistics that no file holds, or other units for numbers here and there."""
+    names = units.float_vectors(search, _MOST_NUMBERS)
+    if not names or search.has_only_choices:
         return None
-    if (fitted := _fit(search, GuessRunner(search, names))) is None:
+    runner = GuessRunner(search, names)
+    if (fitted := _fit(search, runner)) is None:
         return None
-    means, stds = (np.split(numbers, np.cumsum(sizes)[:-1]) for numbers in fitted)
-    steps = {name: (mean, std) for name, mean, std in zip(names, means, stds, strict=True)}
-    moved = {name: pair for name, pair in steps.items() if _is_moved(*pair).any()}
+    mean, std = fitted
+    is_shifted = np.abs(mean) > _SMALLEST_CHANGE * (runner.values(search.trace).std(axis=0) + 1e-6)
+    is_scaled = np.abs(std - 1) > _SMALLEST_CHANGE
+    moved = {
+        name: own for name, own in runner.places.items() if (is_shifted | is_scaled)[own].any()
+    }
+    if not moved:
+        return None
+    # Other units change a few numbers, or all alike; statistics change each in its own way.
+    places = np.concatenate(list(moved.values()))
+    is_uneven = len(places) == 1 or std[places].max() > 1.005 * std[places].min()
+    if not (is_uneven and (is_shifted & is_scaled)[places].mean() >= 0.7):
+        factors, offsets = np.where(is_scaled, 1 / std, 1), np.where(is_shifted, -mean / std, 0)
+        if finding := units.finding_for(search, names, factors, offsets):
+            return finding
     explanation = (
         f"The trace is reproduced if {listing(moved)} is first normalised, by statistics that are "
         "in no file and were fitted to the trace. Give the true ones with --vec-normalize."
     )
-    for clip in USUAL_CLIPS if moved else ():
-        rewiring = {n: (Part(n, (normalizer(*pair, clip),)),) for n, pair in moved.items()}
+    for clip in USUAL_CLIPS:
+        rewiring = {n: (Part(n, (normalizer(mean[p], std[p], clip),)),) for n, p in moved.items()}
         if finding := explain(search, rewiring, "normalization", explanation, ADVICE):
-            if not search.normalizers and all(_looks_like_statistics(*p) for p in moved.values()):
-                return finding
-            search.clues.append(_clue(moved))
-            break
+            return finding
     return None
 
 
 def _fit(search: CauseSearch, runner: GuessRunner) -> tuple[Array, Array] | None:
     """The mean and spread that, taken off each number, give the recorded continuous actions."""
-    excerpt = runner.excerpt(_STEPS)
+    # A quarter of the steps is held back, so that the finding is confirmed on steps unseen.
+    excerpt = runner.excerpt(min(_STEPS, 1 + len(search.trace) * 3 // 4))
     names = [action.name for action in search.spec.actions if is_continuous(action)]
     values = runner.values(excerpt).astype(float)
     expected = np.hstack([excerpt.actions[name] for name in names])
@@ -102,27 +111,3 @@ def _least_squares(search: CauseSearch, residuals: Callable[[Array], Array], gue
             break
         guess = guesses[costs.argmin()]
     return guess
-
-
-def _is_moved(mean: Array, std: Array) -> Array:
-    moved: Array = (np.abs(std - 1) > 1e-3) | (np.abs(mean) > 1e-3 * std)
-    return moved
-
-
-def _looks_like_statistics(mean: Array, std: Array) -> bool:
-    """Other units scale a few numbers, or all alike; statistics move each in a way of its own."""
-    is_shifted, is_scaled = np.abs(mean) > 1e-3 * std, np.abs(std - 1) > 1e-3
-    is_uneven = len(std) == 1 or std.max() > 1.005 * std.min()
-    return bool(is_uneven and (is_shifted & is_scaled).mean() >= 0.7)
-
-
-def _clue(moved: dict[str, tuple[Array, Array]]) -> str:
-    changes = []
-    for name, (mean, std) in moved.items():
-        for index in np.flatnonzero(_is_moved(mean, std)):
-            factor, offset = 1 / std[index], -mean[index] / std[index]
-            units = [words for f, words in _UNITS.items() if math.isclose(f, factor, rel_tol=0.01)]
-            shift = f" {offset:+.3g}" if abs(offset) > 1e-3 else ""
-            changes.append(f"{name!r}[{index}] x {factor:.4g}{shift}{''.join(units)}")
-    more = f" and {len(changes) - 6} more" if len(changes) > 6 else ""
-    return f"The trace is reproduced with other units: {', '.join(changes[:6])}{more}."

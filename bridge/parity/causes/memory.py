@@ -9,7 +9,7 @@ from bridge.arrays import Array
 from bridge.parity.episodes import Runs
 from bridge.parity.fitting import flat
 from bridge.parity.search import CauseSearch, Finding
-from bridge.parity.tolerance import is_continuous
+from bridge.parity.wording import first_few
 from bridge.traces import Trace
 
 _ADVICE = (
@@ -43,16 +43,15 @@ def other_resets(search: CauseSearch) -> Finding | None:
             return None
         inferred[changes] ^= True
     changed = np.flatnonzero(inferred != marked)
-    is_telling = any(map(is_continuous, search.differing)) or (
+    is_telling = not search.has_only_choices or (
         search.differs.sum() >= _STEPS_PER_INFERRED_RESET * len(changed)
     )
     if not (is_telling and search.reproduces(replace(trace, reset=inferred, state=None))):
         return None
-    events = [f"{'cleared' if inferred[row] else 'kept'} at step {row}" for row in changed[:6]]
-    more = f" and {len(changed) - 6} more" if len(changed) > 6 else ""
+    events = [f"{'cleared' if inferred[row] else 'kept'} at step {row}" for row in changed]
     return Finding(
         "state_reset",
-        f"The trace is reproduced if, against its `reset`, the state is {', '.join(events)}{more}.",
+        f"The trace is reproduced if, against its `reset`, the state is {first_few(events)}.",
         _ADVICE,
     )
 
@@ -66,11 +65,12 @@ def _mistakes(recorded: Trace) -> Iterator[tuple[str, Trace]]:
     if recorded.state is not None:
         yield "The state was carried, but the trace's `state` is not what was used.", trace
     if trace.reset is not None:
+        # Beside `reset`, a recorded state is read only where the trace begins in mid-episode.
+        trace, agents = recorded, Runs.of_agents(trace)
         yield (
             "The state was never cleared: the trace's side kept it from one episode to the next.",
-            replace(trace, reset=never),
+            replace(trace, reset=never | (trace.reset & (agents.time == 0))),
         )
-        agents = Runs.of_agents(trace)
         for delay, word in ((1, "late"), (-1, "early")):
             rows, exists = agents.at(agents.time - delay)
             moved = trace.reset[rows] & exists

@@ -21,6 +21,7 @@ ADVICE = (
 )
 # The defaults of Stable-Baselines3 and of ML-Agents.
 USUAL_CLIPS = (None, 10.0, 5.0)
+_LEAST_DIFFERING = 0.1
 
 
 def missing_or_twice(search: CauseSearch) -> Finding | None:
@@ -35,6 +36,20 @@ def missing_or_twice(search: CauseSearch) -> Finding | None:
             if finding := _once_more(search, chosen, origin) or _undone(search, chosen, origin):
                 return finding
     return _without_the_graphs_own(search)
+
+
+def blanked(search: CauseSearch) -> Finding | None:
+    """A normaliser that still holds its first values, where the true ones cannot be fitted."""
+    known = [step for steps in search.normalizers.values() for step in steps.values()]
+    blank = [step for step in known if not np.any(step.mean) and np.allclose(step.std, 1, 0.02)]
+    # A fault that strikes only here and there is another one.
+    if not (blank and search.comparison and search.differs.mean() > _LEAST_DIFFERING):
+        return None
+    explanation = (
+        "The policy's normaliser is blank: it holds a mean of 0 and a spread of 1 for every "
+        "number, as before training. The true statistics could not be fitted to this trace."
+    )
+    return Finding("normalization", explanation, ADVICE)
 
 
 def _statistics(search: CauseSearch) -> Iterator[tuple[str, Normalizers]]:

@@ -45,7 +45,7 @@ def misplacements(size: int) -> Iterator[Array]:
     """Orders of a vector's numbers. Some come more than once."""
     places = np.arange(size)
     yield places[::-1]
-    yield from _equal_blocks(places)
+    yield from equal_blocks(places)
     yield from (np.roll(places, -start) for start in range(1, size))
     for length in range(1, _LONGEST_SMALL_BLOCK + 1):
         yield from _swaps_of_length(places, length)
@@ -69,7 +69,13 @@ def misplacements(size: int) -> Iterator[Array]:
     yield from (_swapped(places, *cuts) for cuts in itertools.combinations(range(size + 1), 4))
 
 
-def _equal_blocks(places: Array) -> Iterator[Array]:
+def swaps_of(order: Array) -> Iterator[Array]:
+    """`order` with each pair of its entries swapped."""
+    for first, second in itertools.combinations(range(len(order)), 2):
+        yield _swapped(order, first, first + 1, second, second + 1)
+
+
+def equal_blocks(places: Array) -> Iterator[Array]:
     """Stacked frames in another order, vectors with their axes changed, and transposed tables."""
     for count in (count for count in range(2, len(places)) if len(places) % count == 0):
         table = places.reshape(count, -1)

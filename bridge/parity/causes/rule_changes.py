@@ -73,6 +73,8 @@ def fitted_rescales(
     if not (varies.any() and (slope > 0).all()):
         return
     middle = wanted.mean(axis=0) - slope * values.mean(axis=0)
+    if apart(wanted, values * slope + middle, 10 * atol + 1e-3).any():
+        return
     if np.allclose(slope, declared, rtol=1e-3):
         shift = np.abs(middle - (box.highs + box.lows) / 2) if box.is_bounded else 0 * middle
         if not (is_known and (shift >= _SMALLEST_SHIFT * 2 * slope).any()):

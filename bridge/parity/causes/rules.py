@@ -14,7 +14,8 @@ from bridge.errors import BridgeError
 from bridge.parity.causes.rule_changes import RuleChange, Rules, edits, fitted_rescales
 from bridge.parity.search import Cause, CauseSearch, Finding
 from bridge.parity.tolerance import apart, is_continuous
-from bridge.spec import Action, Box, Expose, Normal, Output, Reading, Spec, Unavailable
+from bridge.spec import Action, Box, Clip, Expose, Normal, Output, Reading, Scale, Spec, Unavailable
+from bridge.spec.labels import labels_of
 
 _ADVICE: dict[Cause, str] = {
     "clip": "Clip once, at the bounds of training. The policy's actions are finished, so the game "
@@ -81,7 +82,11 @@ def _changes(search: CauseSearch, action: Action) -> dict[Cause, _Change]:
         return {}
     actual = search.actual[action.name]
     found: dict[Cause, _Change] = {}
-    if action.limits and (numbers := search.raw.numbers(action.reading)) is not None:
+    if (
+        action.limits
+        and not action.steps
+        and (numbers := search.raw.numbers(action.reading)) is not None
+    ):
         edit = RuleChange(
             "clip", action.rules, box, "the trace's side does not clip it to its `limits`"
         )
@@ -126,7 +131,11 @@ def _borrowed(
     for change in (change for changes in found for change in changes.values()):
         edit, other = change.edit, change.edit.limits or change.edit.box
         bounds = other.low, other.high
-        if numbers is not None and not any(isinstance(bound, tuple) for bound in bounds):
+        if (
+            numbers is not None
+            and not action.steps
+            and not any(isinstance(bound, tuple) for bound in bounds)
+        ):
             box = Box(action.space.array_shape, *bounds)
             if edit.limits and isinstance(action.space, Box):
                 edit = edit._replace(box=action.space, limits=box)
@@ -147,6 +156,8 @@ def _gives(search: CauseSearch, numbers: Array, edit: RuleChange, wanted: Array)
 
 def _readable(search: CauseSearch, action: Action, box: Box, actual: Array) -> list[_Source]:
     """The action's own numbers, and those before a Tanh or a Clip inside the graph."""
+    if action.steps:
+        return []
     numbers = search.raw.numbers(action.reading)
     sources = [] if numbers is None else [_Source(numbers, action.rules, action.reading)]
     for op, rule in _GRAPH_STEPS.items():
@@ -189,11 +200,26 @@ def _before_a_scaled_clip(search: CauseSearch, change: _Change, box: Box) -> _Ch
     return None
 
 
+def _with_last_steps(action: Action, edit: RuleChange) -> Action:
+    """Rules come before an action's steps, so a further rescale or clip must be a step too."""
+    box, steps = edit.box, list(action.steps)
+    for rule in edit.rules:
+        if rule == "rescale":
+            half_widths, middles = (box.highs - box.lows) / 2, (box.highs + box.lows) / 2
+            steps.append(Scale(tuple(half_widths.tolist()), tuple(middles.tolist())))
+        elif rule == "clip":
+            steps.append(Clip(box.low, box.high))
+    return changed(action, steps=tuple(steps))
+
+
 def _spec_with(spec: Spec, changes: list[_Change]) -> Spec:
     actions = {action.name: action for action in spec.actions}
     outputs, exposed = {output.name: output for output in spec.outputs}, list(spec.edits)
     for change in changes:
         source, action = change.source, change.action
+        if action.steps:
+            actions[action.name] = _with_last_steps(action, change.edit)
+            continue
         if source.reading is None:
             raise BridgeError("no sidecar can reach these numbers")
         if source.expose and source.expose not in exposed:
@@ -205,7 +231,7 @@ def _spec_with(spec: Spec, changes: list[_Change]) -> Spec:
         is_lost = isinstance(action.sampling, Normal) and not reads_means
         actions[action.name] = changed(
             action,
-            space=change.edit.box,
+            space=changed(change.edit.box, labels=labels_of(action.space)),
             output=source.reading.output,
             rules=change.edit.rules,
             limits=change.edit.limits,

@@ -10,6 +10,8 @@ from bridge.errors import listing
 from bridge.lowering.evaluation import run_rules
 from bridge.parity.causes import masks
 from bridge.parity.causes.draws import DRAWS, fitted_draws, is_like_draws
+from bridge.parity.causes.nearby_weights import WeightsFit, fit_weights
+from bridge.parity.causes.one_number import follows_one_number
 from bridge.parity.evidence import is_shuffled, out_of_range
 from bridge.parity.fitting import flat
 from bridge.parity.raw_outputs import RawOutputs
@@ -24,14 +26,14 @@ _ADVICE = (
 )
 _MOST_STEPS = 512
 _MOST_INPUTS = 1024
-_FEWEST_DIFFERENCES = 3
+_FEWEST_DIFFERENCES = 8
 _NUMBERS_AT_ONCE = 2**21
 # Noise below this share of the action's own spread is too small to be exploration.
 _SMALLEST_NOISE = 0.01
 
 
 def sampled(search: CauseSearch) -> Finding | None:
-    if not search.comparison or search.differs.sum() < _FEWEST_DIFFERENCES:
+    if not (search.comparison and has_enough_differences(search)):
         return None
     may_be_masked = bool(masks.unrecorded(search))
     # Draws would have moved the continuous actions too; masks leave them alone.
@@ -44,11 +46,28 @@ def sampled(search: CauseSearch) -> Finding | None:
     fits = {action.name: steps.could_be_drawn(action) for action in search.differing}
     if False in fits.values() or not any(fits.values()):
         return None
+    # Noise of any spread fits loosely, so it must also fit better than other weights do.
+    if not (steps.own_draws or search.has_only_choices):
+        if steps.follow_one_number:
+            return None
+        fit = steps.weights_fit
+        if fit is None or (fit.log_odds > 0 and (fit.change or 0) < 1):
+            search.clues.append(
+                "The differences could be random noise or other weights; this trace cannot tell "
+                "which. Record a longer one."
+            )
+            return None
     source = "the policy's own distribution" if steps.own_draws else "noise around the policy's"
     explanation = f"The recorded {listing(fits)} statistically fit random draws from {source}."
     if may_be_masked:
         explanation += " Masks that were used but not recorded would look the same."
     return Finding("sampled", explanation, _ADVICE)
+
+
+def has_enough_differences(search: CauseSearch) -> bool:
+    """Whether enough steps differ, by more than any rounding, for a statistical claim."""
+    wrong = search.differs & search.wrong_steps(search.trace.actions, search.actual or {})
+    return bool(wrong.sum() >= _FEWEST_DIFFERENCES + search.forgiven(len(wrong)))
 
 
 class SampledSteps:
@@ -81,6 +100,14 @@ class SampledSteps:
             }
         return None
 
+    @cached_property
+    def weights_fit(self) -> WeightsFit | None:
+        return fit_weights(self._search.policy, self.trace, self.actual, self.inputs)
+
+    @cached_property
+    def follow_one_number(self) -> bool:
+        return follows_one_number(self._search, self.trace)
+
     def could_be_drawn(self, action: Action) -> bool | None:
         """Whether the recorded action is like draws; None if that cannot be tested."""
         if self.own_draws:
@@ -98,13 +125,16 @@ class SampledSteps:
         return None if draws is None else self.is_like(action, draws)
 
     def is_like(self, action: Action, draws: Array) -> bool:
-        recorded = self.trace.actions[action.name]
+        values = [self.trace.actions[action.name], self.actual[action.name], draws]
         if action.space.branches:
-            recorded, draws = (_one_hot(values, action.space) for values in (recorded, draws))
-        return is_like_draws(recorded, draws, self.inputs)
+            values = [_one_hot(choices, action.space) for choices in values]
+        return is_like_draws(values[0], values[1], values[2], self.inputs)
 
-    def softmax_draws(self, action: Action) -> Array | None:
-        """Draws from the action's scores, taken as logits unless they add up to one."""
+    def softmax_draws(self, action: Action, *, as_often_wrong: bool = False) -> Array | None:
+        """Draws from the action's scores, taken as logits unless they add up to one.
+
+        With `as_often_wrong`, the temperature is such that they differ as often as the trace.
+        """
         scores = action.space.branches and self.raw.scores(action, self.actual[action.name])
         if not scores:
             return None
@@ -112,7 +142,12 @@ class SampledSteps:
             scores = [np.log(np.maximum(branch, 0)) for branch in scores]
         logits = np.hstack(scores)
         noise = self._random.gumbel(size=(DRAWS, *logits.shape))
-        return _finish_draws(logits, ("argmax",), action.space, noise)
+        finish = partial(_finish_draws, logits, ("argmax",), action.space)
+        if not as_often_wrong:
+            return finish(noise)
+        actual = self.actual[action.name]
+        wanted = (self.trace.actions[action.name] != actual).mean()
+        return fitted_draws(noise, finish, lambda draws: wanted / ((draws != actual).mean() + 1e-4))
 
     def _is_noisy(self, action: Action) -> bool:
         """Whether normal noise of some spread fits, at any place where a trainer adds it."""
@@ -125,15 +160,23 @@ class SampledSteps:
         if not (isinstance(box, Box) and np.abs(recorded - actual).mean() > smallest):
             return False
         noise = self._random.normal(size=(DRAWS, *actual.shape))
-        return any(
-            self.is_like(action, fitted_draws(recorded, noise, partial(_finish_draws, *place, box)))
-            for place in self._noisy_places(action, box)
-        )
+        for numbers, rules in self._noisy_places(action, box):
+            finish = partial(_finish_draws, numbers, rules, box)
+            if self.is_like(
+                action,
+                fitted_draws(noise, finish, partial(_shortfall, recorded, finish(0 * noise[:1]))),
+            ):
+                return True
+        return False
 
     def _noisy_places(self, action: Action, box: Box) -> Iterator[tuple[Array, tuple[Rule, ...]]]:
         """Numbers to which noise may have been added, each with the rules that follow it."""
         actual = self.actual[action.name]
-        if action.rules and (numbers := self.raw.numbers(action.reading)) is not None:
+        if (
+            action.rules
+            and not action.steps
+            and (numbers := self.raw.numbers(action.reading)) is not None
+        ):
             yield from ((numbers, action.rules), (numbers, ()))
         yield from ((actual, ("clip",)), (actual, ()))
         if box.is_bounded:
@@ -144,6 +187,12 @@ class SampledSteps:
 def _finish_draws(numbers: Array, rules: tuple[Rule, ...], space: Space, noise: Array) -> Array:
     noisy = (numbers + noise).reshape(-1, numbers.shape[1])
     return run_rules(noisy, rules, space).reshape(len(noise), len(numbers), -1)
+
+
+def _shortfall(recorded: Array, exact: Array, draws: Array) -> Array:
+    """For each column, how many times larger the recorded errors are than those of the draws."""
+    wanted, found = (np.abs(values - exact).mean(axis=(0, 1)) for values in (recorded, draws))
+    return np.asarray(wanted / (found + 1e-9))
 
 
 def _one_hot(choices: Array, space: Space) -> Array:

@@ -86,7 +86,9 @@ def _holds(
     predicted = {action.name: predicted[action.name] for action in search.differing}
     if known.sum() * 4 < len(known) or search.differs[known].sum() < 2:
         return False
-    return not search.wrong_steps(expected or search.trace.actions, predicted)[known].any()
+    return bool(
+        search.is_match(search.wrong_steps(expected or search.trace.actions, predicted)[known])
+    )
 
 
 def _offsets(longest: int) -> Iterator[int]:

@@ -1,0 +1,120 @@
+"""Observations and actions that are both in another order, for one reason."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bridge.arrays import Array
+from bridge.errors import BridgeError
+from bridge.local_policy import LocalPolicy
+from bridge.parity.causes import action_order, observation_order
+from bridge.parity.causes.orders import equal_blocks, swaps_of
+from bridge.parity.causes.units import float_vectors
+from bridge.parity.guessing import GuessRunner, climb
+from bridge.parity.rewiring import rewired_spec, rewired_trace
+from bridge.parity.search import CauseSearch, Finding
+from bridge.parity.tolerance import is_continuous
+
+_KEYS_ADVICE = (
+    "Give both spaces with their keys in the order of training. RLlib sorts the keys of both; "
+    "`policy-bridge inspect` shows the orders in use."
+)
+_JOINTS_ADVICE = (
+    "List the joints in the order of training, in the observations and in the actions. "
+    "Simulators number the same robot's joints differently."
+)
+_MOST_KEY_ORDERS = 5
+_MOST_NUMBERS = 1024
+_MOST_JOINTS = 40
+_STEPS = 48
+_MOST_STARTS = 4
+
+
+class _Joints(NamedTuple):
+    """The policy's joint behind each recorded one, and where blocks of joints begin."""
+
+    order: Array
+    starts: tuple[int, ...]
+
+
+def keys(search: CauseSearch) -> Finding | None:
+    """Both Dicts in another order."""
+    spec, policy = search.spec, search.policy
+    if not search.comparison or min(len(spec.observations), len(spec.actions)) < 2:
+        return None
+    for words, build in itertools.islice(observation_order.other_joins(search), _MOST_KEY_ORDERS):
+        if isinstance(policy, LocalPolicy) and search.has_time():
+            try:
+                rejoined = LocalPolicy(policy.model, build())
+            except BridgeError:
+                continue
+            if actions := action_order.keys_or_columns(search.on(search.trace, rejoined)):
+                return _both(words, actions, _KEYS_ADVICE)
+    for order in itertools.islice(observation_order.other_cuts(search), 2 * _MOST_KEY_ORDERS):
+        if finding := _after(search, list(search.trace.observations), order, _KEYS_ADVICE):
+            return finding
+    return None
+
+
+def joints(search: CauseSearch) -> Finding | None:
+    """One order of joints, in an action and in blocks of the observations."""
+    names = float_vectors(search, _MOST_NUMBERS)
+    if not names or len(search.differing) != 1:
+        return None
+    (action,), runner = search.differing, GuessRunner(search, names)
+    size, excerpt = action.space.size, runner.excerpt(_STEPS)
+    shares = [places.tolist() for places in runner.places.values() if len(places) >= size]
+    if not (is_continuous(action) and 1 < size <= _MOST_JOINTS and shares):
+        return None
+    unmoved = np.arange(sum(map(len, runner.places.values())))
+    offsets = [start for share in shares for start in share[: len(share) - size + 1]]
+
+    def observed_order(guess: _Joints) -> Array:
+        order, inverse = unmoved.copy(), np.argsort(guess.order)
+        for start in guess.starts:
+            order[start : start + size] = start + inverse
+        return order
+
+    def losses(guesses: list[_Joints]) -> Array:
+        orders = np.array([observed_order(guess) for guess in guesses])
+        moves = {action.name: np.array([guess.order for guess in guesses])}
+        return np.asarray(runner.errors(excerpt, orders, action_orders=moves).sum(axis=1))
+
+    def neighbours(guess: _Joints) -> Iterator[_Joints]:
+        yield from (_Joints(order, guess.starts) for order in swaps_of(guess.order))
+        for start in offsets:
+            clear = tuple(other for other in guess.starts if abs(other - start) >= size)
+            yield _Joints(guess.order, clear if start in guess.starts else (*clear, start))
+
+    # Climb from no blocks at all, and from the usual orders with each named vector of joints.
+    named = tuple(start for share in shares if len(share) % size == 0 for start in share[::size])
+    plain = np.arange(size)
+    usual = [
+        _Joints(order, b) for order in (plain[::-1], *equal_blocks(plain)) for b in ((), named)
+    ]
+    promising = [usual[index] for index in np.argsort(losses(usual))[:_MOST_STARTS]]
+    for start in (_Joints(plain, ()), _Joints(plain, named), *promising):
+        best, loss = climb(search, start, neighbours, losses)
+        if loss == 0:
+            return _after(search, names, observed_order(best), _JOINTS_ADVICE)
+    return None
+
+
+def _after(search: CauseSearch, names: list[str], order: Array, advice: str) -> Finding | None:
+    """The finding, if only the actions' order is wrong once the observations are in `order`."""
+    rewiring, words = observation_order.rewiring_for(search, names, order)
+    rest = search.on(rewired_trace(search.trace, search.spec, rewiring))
+    if not (rewiring and rest.comparison and (actions := action_order.keys_or_columns(rest))):
+        return None
+    fix = actions.fix and search.verified(lambda: rewired_spec(search, rewiring, actions.fix))
+    return _both(words, replace(actions, fix=fix), advice)
+
+
+def _both(words: str, actions: Finding, advice: str) -> Finding:
+    explanation = (
+        f"Observations and actions are both in another order. {words} {actions.explanation}"
+    )
+    return Finding("observation_order", explanation, advice, actions.fix)

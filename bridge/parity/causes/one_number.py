@@ -1,0 +1,53 @@
+"""Errors that follow a single observed number, which neither noise nor other weights give."""
+
+import numpy as np
+
+from bridge.parity.causes.nearby_weights import continuous
+from bridge.parity.causes.units import float_vectors
+from bridge.parity.guessing import GuessRunner
+from bridge.parity.search import CauseSearch
+from bridge.parity.wording import entry
+from bridge.traces import Trace
+
+_MOST_NUMBERS = 1024
+_FEWEST_STEPS = 8
+_MOST_STEPS = 64
+# One observed number is to blame if its effect leaves less than this share of the errors.
+_LEFT_BY_ONE_NUMBER = 0.03
+
+
+def follows_one_number(search: CauseSearch, steps: Trace) -> bool:
+    """Whether some change to one observed number, another at each step, undoes the errors.
+
+    If so, that is left as a clue. `steps` are standalone.
+    """
+    names, excerpt = (
+        float_vectors(search, _MOST_NUMBERS),
+        steps.take(slice(None, None, 1 + len(steps) // _MOST_STEPS)),
+    )
+    recorded = continuous(search.policy, excerpt.actions)
+    if not names or recorded.shape[1] < 2:
+        return False
+    runner = GuessRunner(search, names)
+    values = runner.values(excerpt)
+    nudges = np.diag(0.3 * values.std(axis=0) + 0.01)[:, None]
+    versions = np.concatenate([values[None], values + nudges, values - nudges])
+    if (actions := runner.run(excerpt, versions)) is None:
+        return False
+    results = continuous(search.policy, actions).reshape(len(versions), *recorded.shape)
+    errors, effects = recorded - results[0], np.subtract(*np.split(results[1:], 2))
+    sizes = np.sqrt((errors**2).mean(axis=0)) + search.atol
+    errors, effects = errors / sizes, effects / sizes
+    # Where one action alone is off its bounds, the effect of any number lies along the error.
+    is_telling = (errors != 0).sum(axis=1) > 1
+    along = (effects * errors).sum(axis=2) ** 2 / ((effects**2).sum(axis=2) + 1e-30)
+    shares = along[:, is_telling].sum(axis=1) / ((errors[is_telling] ** 2).sum() + 1e-30)
+    if is_telling.sum() < _FEWEST_STEPS or 1 - shares.max() > _LEFT_BY_ONE_NUMBER:
+        return False
+    spaces = search.spec.observation_spaces.leaves
+    labels = [entry(n, spaces[n], index) for n in names for index in range(spaces[n].size)]
+    search.clues.append(
+        f"{shares.max():.0%} of the difference lies along the effect of {labels[shares.argmax()]}. "
+        "Check how that number is computed."
+    )
+    return True

@@ -1,0 +1,88 @@
+"""other_weights: the trace comes from a network that is close to this one, and not the same."""
+
+import numpy as np
+
+from bridge.parity.causes import masks
+from bridge.parity.causes.nearby_weights import continuous, is_off_bounds
+from bridge.parity.causes.sampling import SampledSteps, has_enough_differences
+from bridge.parity.evidence import out_of_range
+from bridge.parity.search import CauseSearch, Finding
+from bridge.parity.tolerance import apart, is_continuous
+from bridge.spec import Action
+
+_ADVICE = (
+    "Check that the model and the trace come from the same checkpoint, such as the best and not "
+    "the last, and export it again. `parity --against CHECKPOINT` compares with a checkpoint."
+)
+_FEWEST_STEPS = 8
+_LEAST_CORRELATION = 0.5
+_MOST_CHOICES_CHANGED = 0.3
+_LEAST_LOG_ODDS = 3
+_LARGEST_CHANGE = 0.4
+
+
+def other_weights(search: CauseSearch) -> Finding | None:
+    """A statistical claim: the errors are small, lie everywhere and follow the observations."""
+    if not (search.comparison and has_enough_differences(search)):
+        return None
+    if masks.unrecorded(search) or out_of_range(search.spec, search.trace, search.normalizers):
+        return None
+    steps = SampledSteps(search)
+    if search.has_only_choices:
+        is_likely, change = _flips_choices(search, steps), None
+    else:
+        is_spread_out = not steps.follow_one_number and _moves_every_number(search, steps)
+        fit = steps.weights_fit if is_spread_out else None
+        change = fit.change if fit else None
+        is_likely = bool(fit and fit.log_odds > _LEAST_LOG_ODDS and (change or 0) < _LARGEST_CHANGE)
+    size = f", each off by about {change:.0%}" if change and change > 0.01 else ""
+    explanation = (
+        f"The differences statistically fit other weights{size}: they are small and follow the "
+        "observations, as noise does not. An observation that is computed slightly otherwise can "
+        "look the same."
+    )
+    return Finding("other_weights", explanation, _ADVICE) if is_likely else None
+
+
+def _moves_every_number(search: CauseSearch, steps: SampledSteps) -> bool:
+    """Whether each action is off at most steps, stays close, and went through no mere curve."""
+    recorded, actual = (continuous(search.policy, v) for v in (steps.trace.actions, steps.actual))
+    is_free = is_off_bounds(search.policy, actual)
+    free, moved = is_free.sum(axis=0), (is_free & apart(recorded, actual, search.atol / 10)).sum(0)
+    centred = [values - values.mean(axis=0) for values in (recorded, actual)]
+    norms = np.linalg.norm(centred[0]) * np.linalg.norm(centred[1])
+    in_order = np.take_along_axis(recorded, actual.argsort(axis=0), axis=0)
+    return bool(
+        ((moved >= 0.75 * free) | (free < _FEWEST_STEPS)).all()
+        and (centred[0] * centred[1]).sum() > _LEAST_CORRELATION * norms
+        and (np.diff(in_order, axis=0) < -search.atol).any()
+    )
+
+
+def _flips_choices(search: CauseSearch, steps: SampledSteps) -> bool:
+    # Other weights would have moved any continuous action too.
+    if any(map(is_continuous, search.spec.actions)):
+        return False
+    shares = [(steps.trace.actions[k] != values).mean() for k, values in steps.actual.items()]
+    return max(shares) <= _MOST_CHOICES_CHANGED and any(
+        _flips_close_calls(steps, action) for action in search.differing
+    )
+
+
+def _flips_close_calls(steps: SampledSteps, action: Action) -> bool:
+    """Whether only close calls changed, and not as draws at a lower temperature change them."""
+    recorded, actual = steps.trace.actions[action.name], steps.actual[action.name]
+    if not (scores := action.space.branches and steps.raw.scores(action, actual)):
+        return False
+    choices = (recorded - action.space.starts).T
+    gaps, margins = [], []
+    for branch, chosen in zip(scores, choices, strict=True):
+        ranked = np.sort(branch, axis=1)
+        own = np.where(chosen[:, None] == np.arange(branch.shape[1]), branch, -np.inf).max(axis=1)
+        gaps.append(ranked[:, -1] - own)
+        margins.append(ranked[:, -1] - ranked[:, -2:][:, 0])
+    lost = np.concatenate(gaps)
+    lost = lost[lost > 0]
+    is_close = len(lost) and np.median(lost) < np.median(margins) and np.isfinite(lost).all()
+    draws = steps.softmax_draws(action, as_often_wrong=True) if is_close else None
+    return draws is not None and not steps.is_like(action, draws)

@@ -1,0 +1,106 @@
+"""Finding a cause on part of a trace, and naming it only if the rest confirms it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from bridge.parity.causes import CAUSE_TESTS, CauseTest, normalization, units
+from bridge.parity.episodes import Runs, is_sequential
+from bridge.parity.replay import Progress, standalone
+from bridge.parity.search import Cause, CauseSearch, Finding
+from bridge.traces import Trace
+
+_EXCERPT_STEPS = 2048
+_SCATTERED_DIFFERENCES = 256
+# These come from so many guesses at the observations that one may give a few choices by luck.
+_GUESSED: frozenset[Cause] = frozenset(
+    {"observation_order", "scale", "offset", "sign", "normalization"}
+)
+_FEWEST_CHANGES = 6
+
+
+def diagnose(search: CauseSearch, start_confirming: Callable[[], Progress]) -> Finding | None:
+    """The first fault that reproduces the whole trace, if the evidence for it is enough.
+
+    A long trace is searched on an excerpt; `start_confirming` is called as the rest is checked.
+    """
+    if len(search.trace) <= 2 * _EXCERPT_STEPS:
+        return next((finding for _, finding in _findings(search)), None)
+    for excerpt in _excerpts(search):
+        part = search.on(excerpt)
+        for test, finding in _findings(part):
+            if confirmed := _confirmed(search, test, finding, start_confirming()):
+                return confirmed
+            search.clues.append(f"Only part of the trace is explained: {finding.explanation}")
+            break
+        search.clues += [clue for clue in part.clues if clue not in search.clues]
+    return None
+
+
+def _findings(search: CauseSearch) -> Iterator[tuple[CauseTest, Finding]]:
+    for test in CAUSE_TESTS:
+        if finding := test(search):
+            if doubt := search.has_only_choices and _doubt(search, test, finding):
+                search.clues.append(
+                    f"{finding.explanation} But {doubt}, so that is not named as the cause. Record "
+                    "a longer trace, with more episodes."
+                )
+                return
+            yield test, finding
+
+
+def _doubt(search: CauseSearch, test: CauseTest, finding: Finding) -> str | None:
+    """Why choices that a guess reproduces may not prove it."""
+    if finding.cause not in _GUESSED or test is normalization.blanked:
+        return None
+    trace, agents = search.trace, Runs.of_agents(search.trace)
+    previous, _ = agents.at(agents.time - 1)
+    recorded = np.hstack([trace.actions[action.name] for action in search.differing])
+    changes = (recorded != recorded[previous]).any(axis=1)
+    # Neighbouring steps say the same thing twice, so a run of like differences counts once.
+    differences = np.flatnonzero(search.differs & (changes | ~search.differs[previous]))
+    if min(changes.sum(), len(differences)) < _FEWEST_CHANGES:
+        return "the choices change or differ too seldom to rule out luck"
+    first_half = test(search.on(trace.take(slice(differences[len(differences) // 2]))))
+    if not (first_half and _is_same(first_half, finding)):
+        return "the first half of the trace, taken alone, does not lead to it"
+    for rival in units.observed_units(search):
+        if not _is_same(rival, finding):
+            return f"so it is with {', '.join(rival.fields)} changed in {rival.cause}"
+    return None
+
+
+def _is_same(one: Finding, other: Finding) -> bool:
+    if one.fields:
+        return (one.cause, one.fields) == (other.cause, other.fields)
+    return one.explanation == other.explanation
+
+
+def _confirmed(
+    search: CauseSearch, test: CauseTest, finding: Finding, progress: Progress
+) -> Finding | None:
+    """A fix is simply run on the whole trace. Any other finding must be found there again."""
+    if (fix := finding.fix) and search.verified(lambda: fix, progress=progress):
+        return finding
+    return test(search)
+
+
+def _excerpts(search: CauseSearch) -> Iterator[Trace]:
+    """Steps around the first difference: agent by agent, and for a crowd also as interleaved."""
+    trace = search.trace
+    has_memory = is_sequential(trace, search.spec.state_size) and search.comparison
+    for runs in (Runs.of_agents(trace), *[Runs.of_file(trace)] * (trace.agent is not None)):
+        start = max(0, int(search.differs[runs.order].argmax()) - _EXCERPT_STEPS // 2)
+        rows = np.sort(runs.order[start : start + _EXCERPT_STEPS])
+        if not has_memory:
+            # Differences may be too rare for one stretch to hold enough of them.
+            yield trace.take(
+                np.union1d(rows, np.flatnonzero(search.differs)[:_SCATTERED_DIFFERENCES])
+            )
+        elif start:
+            reset = np.zeros(len(rows), bool) if trace.reset is None else trace.reset[rows]
+            state = standalone(search.policy, trace, rows).state
+            yield replace(trace.take(rows), reset=reset, state=state)
+        else:
+            yield trace.take(rows)
