@@ -18,6 +18,8 @@ _GUESSED: frozenset[Cause] = frozenset(
     {"observation_order", "scale", "offset", "sign", "normalization"}
 )
 _FEWEST_CHANGES = 6
+# With so few observed numbers, unlike faults often give the same choices.
+_FEW_NUMBERS = 16
 
 
 def diagnose(search: CauseSearch, start_confirming: Callable[[], Progress]) -> Finding | None:
@@ -65,7 +67,7 @@ def _doubt(search: CauseSearch, test: CauseTest, finding: Finding) -> str | None
     first_half = test(search.on(trace.take(slice(differences[len(differences) // 2]))))
     if not (first_half and _is_same(first_half, finding)):
         return "the first half of the trace, taken alone, does not lead to it"
-    for rival in units.observed_units(search):
+    for rival in units.observed_units(search, _FEW_NUMBERS):
         if not _is_same(rival, finding):
             return f"so it is with {', '.join(rival.fields)} changed in {rival.cause}"
     return None

@@ -1,4 +1,4 @@
-"""Whether continuous errors look more like other weights or like noise.
+"""Whether errors look more like other weights or like noise.
 
 Other weights give errors that are correlated across steps and actions, and noise does not. The
 correlations come from running the policy with its weights changed at random.
@@ -53,13 +53,14 @@ def fit_weights(policy: Policy, steps: Trace, actual: Named, inputs: Array) -> W
     if len(places) < _FEWEST_ERRORS:
         return None
     errors = (recorded - ours)[rows[places], columns]
-    results = _with_other_weights(policy, steps.take(rows))
+    results = with_other_weights(policy, steps.take(rows))
     if results is None:
         kernel = sum(similarities(inputs[rows])) / 2 + np.eye(len(rows))
         values, vectors = np.linalg.eigh(kernel[places][:, places] * (columns[:, None] == columns))
         covariance = vectors * values.clip(0) @ vectors.T
     else:
-        moves = results[:, places, columns] - ours[rows[places], columns]
+        moves = continuous(policy, results).reshape(-1, *ours[rows].shape) - ours[rows]
+        moves = moves[:, places, columns]
         covariance = moves.T @ moves / len(moves)
     variances = np.diag(covariance) + 1e-3 * np.diag(covariance).mean() + 1e-30
 
@@ -93,8 +94,8 @@ def _likelihood(errors: Array, covariance: Array) -> tuple[float, float]:
     return -(len(errors) * np.log(factor) + np.linalg.slogdet(covariance)[1]) / 2, np.sqrt(factor)
 
 
-def _with_other_weights(policy: Policy, steps: Trace) -> Array | None:
-    """The continuous actions of many networks near the policy's, `[networks, steps, size]`."""
+def with_other_weights(policy: Policy, steps: Trace) -> Named | None:
+    """The actions of many networks near the policy's, each as `[networks * steps, size]`."""
     if not isinstance(policy, LocalPolicy):
         return None
     kept = ("obs/", "mask/", "state")
@@ -123,20 +124,22 @@ def _with_other_weights(policy: Policy, steps: Trace) -> Array | None:
         model.graph.input.append(
             onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
         )
+    if not weights:
+        return None
     session, random = open_session(model, optimize=False), np.random.default_rng(0)
 
     # Drawing every factor anew would take longer than the runs, so each takes a window of a pool.
-    size = max((w.size for w in weights.values()), default=0)
+    size = max(w.size for w in weights.values())
     pool = 1 + _CHANGE * random.standard_normal(size + _POOL, np.float32)
 
-    def run() -> Array:
+    def run() -> list[Array]:
         starts = random.integers(_POOL, size=len(weights))
         changed = {
             name: (w * pool[start : start + w.size].reshape(w.shape)).astype(w.dtype)
             for (name, w), start in zip(weights.items(), starts, strict=True)
         }
-        actions = run_session(session, None, feeds | changed)
-        return continuous(policy, dict(zip(results.actions, actions, strict=True)))
+        return run_session(session, None, feeds | changed)
 
     count = np.clip(_WEIGHTS_IN_ALL // (1 + sum(w.size for w in weights.values())), *_NETWORKS)
-    return np.array([run() for _ in range(int(count))], float) if weights else None
+    runs = zip(*(run() for _ in range(int(count))), strict=True)
+    return {k: flat(np.concatenate(v)) for k, v in zip(results.actions, runs, strict=True)}

@@ -81,9 +81,9 @@ def of_an_observation(search: CauseSearch) -> Finding | None:
     return next(observed_units(search), None)
 
 
-def observed_units(search: CauseSearch) -> Iterator[Finding]:
+def observed_units(search: CauseSearch, most_numbers: int = _MOST_NUMBERS) -> Iterator[Finding]:
     """Each change to one number, to a vector of three or to a whole observation that fits."""
-    if not (names := float_vectors(search, _MOST_NUMBERS)):
+    if not (names := float_vectors(search, most_numbers)):
         return
     fitter, explained = _Fitter(search, names), set[int]()
     for guess in fitter.best_guesses():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bridge.parity.causes import masks
-from bridge.parity.causes.nearby_weights import continuous, is_off_bounds
+from bridge.parity.causes.nearby_weights import continuous, is_off_bounds, with_other_weights
 from bridge.parity.causes.sampling import SampledSteps, has_enough_differences
 from bridge.parity.evidence import out_of_range
 from bridge.parity.search import CauseSearch, Finding
@@ -16,7 +16,7 @@ _ADVICE = (
 )
 _FEWEST_STEPS = 8
 _LEAST_CORRELATION = 0.5
-_MOST_CHOICES_CHANGED = 0.3
+_MOST_STEPS = 128
 _LEAST_LOG_ODDS = 3
 _LARGEST_CHANGE = 0.4
 
@@ -63,10 +63,18 @@ def _flips_choices(search: CauseSearch, steps: SampledSteps) -> bool:
     # Other weights would have moved any continuous action too.
     if any(map(is_continuous, search.spec.actions)):
         return False
-    shares = [(steps.trace.actions[k] != values).mean() for k, values in steps.actual.items()]
-    return max(shares) <= _MOST_CHOICES_CHANGED and any(
-        _flips_close_calls(steps, action) for action in search.differing
+    if not any(_flips_close_calls(steps, action) for action in search.differing):
+        return False
+    # Any fault changes the close calls first, so no more may change than other weights change.
+    rows = slice(None, None, 1 + len(steps.trace) // _MOST_STEPS)
+    some = steps.trace.take(rows)
+    if (others := with_other_weights(search.policy, some)) is None:
+        return False
+    recorded, actual, simulated = (
+        np.hstack([*v.values()]) for v in (some.actions, steps.actual, others)
     )
+    counts = (simulated.reshape(-1, *recorded.shape) != actual[rows]).sum(axis=(1, 2))
+    return bool((recorded != actual[rows]).sum() <= np.percentile(counts, 99))
 
 
 def _flips_close_calls(steps: SampledSteps, action: Action) -> bool:
