@@ -127,5 +127,7 @@ def test_an_agent_starts_afresh_when_the_weights_change():
     policy, obs = case.load(), case.part("obs")["obs"]
     agent = policy.agent()
     agent.act(obs[0])
-    policy.set_weights(0.9 * policy.get_weights())
-    np.testing.assert_array_equal(agent.act(obs[1])["steer"], policy.agent().act(obs[1])["steer"])
+    policy.set_weights(0.5 * policy.get_weights())
+    fresh = policy.agent()
+    for row in obs[1:6]:
+        np.testing.assert_array_equal(agent.act(row)["steer"], fresh.act(row)["steer"])
