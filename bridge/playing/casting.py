@@ -36,7 +36,11 @@ def own_model(game: Game, role: Role) -> Path:
         return role.model
     if len(game.models) != 1:
         present = f" It holds {listing(map(str, game.models))}." if game.models else ""
-        raise BridgeError(f"{game.name} names no model.{present} Give one with --model.")
+        whose = f" for the agents of {role.name!r}" if role.name else ""
+        other = " or pick a --scene that names its models" if len(game.models) > 1 else ""
+        raise BridgeError(
+            f"{game.name} names no model{whose}.{present} Give one with --model{other}."
+        )
     return game.models[0]
 
 

@@ -173,13 +173,14 @@ func _role(node: Node) -> Dictionary:
 	for key: Variant in order + actions.keys():
 		if actions.has(key):
 			ordered[key] = actions[key]
+	var period: int = bridge.get("decision_period", 0)
 	return {
 		"model": model,
 		"policy": str(node.policy_name) if "policy_name" in node else "",
 		"actions": ordered,
 		"observations": _declared(node, &"get_obs_space"),
-		"period": bridge.get("decision_period", 0),
-		"usual_period": _sync.get("action_repeat", _SYNC_PERIOD if _is_controller(node) else 1),
+		"period": period if period > 0 else _sync.get("action_repeat", 0),
+		"usual_period": _SYNC_PERIOD if _is_controller(node) else 1,
 		"samples": bridge.get("sampling_seed", -1) >= 0,
 		"fixes_order": not order.is_empty() or bridge.get("key_order", 0) != 0,
 	}

@@ -18,6 +18,8 @@ from bridge.playing.scores import Score
 # A try in the search lasts this share of a match.
 _TRY_SHARE = 1 / 4
 _MOST_FINALS = 4
+# Enough to try every order of six keys.
+_MOST_RACES = 12
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class OrderFinder:
 
     def find(self, random: Score) -> Standings:
         search, before = self._search, order_of(self._policy.spec)
-        while True:
+        for _ in range(_MOST_RACES):
             promising = search.race(self._try) if len(search.orders) > 1 else [before]
             scores = self._final(promising, random)
             best, *others = scores.values()

@@ -73,6 +73,8 @@ def play(game: Game, options: Options, progress: Progress) -> Report:
 
 
 class _Contest:
+    """One call of `play`. An entrant has a policy for each scored role."""
+
     def __init__(
         self, game: Game, options: Options, progress: Progress, stack: contextlib.ExitStack
     ) -> None:
@@ -87,14 +89,7 @@ class _Contest:
         self._check_options()
         self._own = functools.cache(self._open_own)
         role = self._roles[0]
-        self._entrants: dict[str, dict[Role, Policy]] = {
-            _label(number, options.models): {role: self._open(role, model, options.given)}
-            for number, model in enumerate(options.models)
-        } or {
-            ", ".join(str(own_model(game, role)) for role in self._roles): {
-                role: self._open(role, own_model(game, role), options.given) for role in self._roles
-            }
-        }
+        self._entrants = self._open_entrants()
         self._name, self._first = next(iter(self._entrants.items()))
         period = role.period or self._first[role].spec.decision_period or role.usual_period
         self._arena = Arena(game, period, self._bystander, progress)
@@ -170,6 +165,18 @@ class _Contest:
                 f"--record: {options.record} exists. Remove it, or choose a new name."
             )
 
+    def _open_entrants(self) -> dict[str, dict[Role, Policy]]:
+        """One for each --model, or else one that has the game's own models."""
+        models, given = self._options.models, self._options.given
+        casts = {_label(n, models): {self._roles[0]: model} for n, model in enumerate(models)}
+        if not casts:
+            own = {role: own_model(self._game, role) for role in self._roles}
+            casts[", ".join(map(str, own.values()))] = own
+        return {
+            name: {role: self._open(role, model, given) for role, model in cast.items()}
+            for name, cast in casts.items()
+        }
+
     def _open(self, role: Role, model: Path, given: LoadArguments) -> Policy:
         return self._stack.enter_context(open_for(role, model, given))
 
@@ -220,7 +227,7 @@ class _Contest:
         self._first[role] = standings.winner
         path = sidecar_path(policy.model.path)
         report.sidecar, names = path, ", ".join(order)
-        if order == standings.before and path.exists():
+        if order == standings.before and path.exists() and not options.given:
             report.notes.append(f"The order in {path} is the best: {names}.")
             return
         spec = standings.winner.spec
