@@ -164,7 +164,8 @@ def _whole_step(spec: Spec, path: Path, notes: Any) -> Spec:
         decision_seconds=_control_period(notes),
         assumptions=(
             f"The model and {path.name} come from the same export.",
-            "The game gives quaternions as x, y, z, w.",
+            "The game gives quaternions as x, y, z, w, and a reference motion's joints in the "
+            "trained order.",
             "The newest past action is that of the last step, as in ProtoMotions' deployment loop. "
             "An episode starts with no past actions, and its first state in place of past ones.",
         ),
