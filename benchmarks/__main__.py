@@ -21,10 +21,13 @@ _BENCHMARKS = {
     "sockets": (),
     "clients": (),
     "reloading": (),
-    "godot_tick": ("godot",),
+    "godot_tick": ("godot", "gcc"),
     "csharp_calls": ("dotnet",),
+    "csharp_mono": ("dotnet", "mono", "gcc"),
     "cpp_calls": ("g++", "cmake"),
     "compiled": ("godot", "dotnet", "gcc"),
+    "parity": (),
+    "drift": (),
 }
 _TRIES = 3
 _MISSED_MUST = re.compile(r"must [^;\]]*MISSED")

@@ -3,6 +3,4 @@
 from bridge.checking.checker import Batch, Checker
 from bridge.checking.numbers import CheckedField, all_finite
 
-__all__ = ["Batch", "CheckedField", "Checker", "Field", "all_finite"]
-
-Field = CheckedField  # until bridge.decoding uses the new name
+__all__ = ["Batch", "CheckedField", "Checker", "all_finite"]
