@@ -20,7 +20,6 @@ Operator = Callable[..., Computed]
 
 # Floats count exactly up to here, and `Gather` takes its places as floats.
 MAX_TENSOR_SIZE = 2**24
-_SIGNIFICANT_BITS: dict[int, int] = {TensorProto.FLOAT16: 11, TensorProto.BFLOAT16: 8}
 
 
 def _apply(function: Function, *operands: Operand) -> Computed:
@@ -109,10 +108,7 @@ def _modulo(x: Operand, y: Operand, fmod: int = 0) -> Computed:
 
 
 def _cast(x: Computed, to: int) -> Computed:
-    """The translation truncates on the way from floats to integers, as only it knows both types."""
-    if to in _SIGNIFICANT_BITS:  # Veltkamp's splitting rounds to that many bits
-        scaled = x * (2.0 ** (24 - _SIGNIFICANT_BITS[to]) + 1)
-        return scaled - (scaled - x)
+    """Half precision stays float32, as in onnxruntime on a CPU. The translation truncates."""
     return x.map("select", 1.0, 0.0) if to == TensorProto.BOOL else x
 
 
