@@ -95,7 +95,8 @@ def resolve_by_trace(
         fitting = _fitting(tried, trace)
         if not fitting:
             raise _none_fits(tried, trace, trace_path)
-        best, *others = fitting
+        # Some exporters pass a placeholder through, which needs no memory to be carried.
+        best, *others = sorted(fitting, key=lambda reading: len(reading.layout.state))
         if rivals := [other for other in others if not _act_alike(best, other, trace)]:
             raise BridgeError(
                 f"{trace_path}: expected one reading of {path} to give its actions, got several "
@@ -192,7 +193,7 @@ def _layouts(
 def _state_pairings(
     model: OnnxModel, trace: Trace, sizes: dict[str, int]
 ) -> Iterator[tuple[tuple[str, str], ...]]:
-    """Each way to carry outputs into inputs of their size, the most memory first."""
+    """Each way to carry outputs into inputs of their size."""
 
     def sources(port: Port) -> list[str | None]:
         size = math.prod(length or 1 for length in port.shape)
