@@ -57,6 +57,11 @@ GRAPHS = {
         "g = GatherElements<axis=1>(x, i) m = Mul(e, g) y = Add(m, h)",
         {"table": normal((5, 5)), "depth": 5, "values": [-1.0, 2.0]},
     ),
+    "one-hot from the end": (
+        (3,),
+        "i = ArgMax<axis=1>(x) n = Neg(i) y = OneHot(n, depth, values)",
+        {"depth": 3, "values": [0.0, 1.0]},
+    ),
     "image": (
         (2, 6, 5),
         'p = Pad<mode="reflect">(x, pads) c = Conv<strides=[2,1]>(p, w) '

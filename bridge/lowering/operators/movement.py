@@ -119,6 +119,9 @@ def _one_hot(call: Call) -> list[Value]:
     indices = builder.cast(call.values[0], np.int64).reshape((*shape[:axis], 1, *shape[axis + 1 :]))
     choices = np.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - axis - 1))
     hot = builder.elementwise("Equal", indices, choices, dtype=bool)
+    if call.opset >= 11:  # A negative index counts from the end.
+        from_end = builder.elementwise("Equal", indices, choices - shape[axis], dtype=bool)
+        hot = builder.elementwise("Or", hot, from_end)
     off, on = call.fixed(2)
     return [builder.add(builder.multiply(builder.cast(hot, on.dtype), on - off), off)]
 
