@@ -184,6 +184,14 @@ def test_a_wrong_observation_gives_one_error_and_costs_other_agents_nothing(game
     assert_trainers_action(game.tick(4).action("b"), MIXED, 1)
 
 
+@pytest.mark.parametrize("others", [0, 1])
+@pytest.mark.parametrize("stray", ["left", [1, 1], {}])
+def test_a_stray_entry_is_found_after_many_good_observations(game, play, others, stray):
+    play(MIXED)
+    assert game.tick(3).fallbacks == []
+    assert game.tick(a={"obs": {"obs": [others] * 8 + [stray]}}).codes == ["bad_observation"]
+
+
 def test_an_image_of_the_wrong_shape_or_scale_is_refused(game, play):
     play(IMAGE)
     ((name, image),) = IMAGE.part("obs", 0).items()

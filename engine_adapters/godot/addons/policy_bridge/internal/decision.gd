@@ -66,6 +66,7 @@ func _observe(is_in_turn: bool) -> Dictionary[PBAgent, bool]:
 	var agents := roster.agents
 	var needs_care := roster.needs_care
 	var all_track_done := roster.all_track_done
+	var is_proven := roster.is_proven
 	var row := -1
 	# The usual case is handled in place: each further call costs as much as the agent's own.
 	for node: Variant in roster.nodes:
@@ -86,7 +87,14 @@ func _observe(is_in_turn: bool) -> Dictionary[PBAgent, bool]:
 				var named: Dictionary = observed
 				values = named.get(name)
 			if values is Array:
-				values = PBTensors.plain_floats(values)
+				var list: Array = values
+				var floats := PackedFloat32Array(list)
+				# Checking each entry's type costs more than all the rest. But what the constructor
+				# cannot read as a number becomes a zero, so counting zeros finds it.
+				var zeros := floats.count(0.0)
+				var is_sound := is_proven and (zeros == 0 or zeros == list.count(0.0))
+				if is_sound or PBTensors.is_plain(list):
+					values = floats
 			if values is PackedFloat32Array:
 				var packed: PackedFloat32Array = values
 				if packed.size() == size:
@@ -94,6 +102,7 @@ func _observe(is_in_turn: bool) -> Dictionary[PBAgent, bool]:
 					continue
 		if not _add(agents[row], observed):
 			absent[agents[row]] = true
+	roster.is_proven = refused.is_empty()
 	return absent
 
 

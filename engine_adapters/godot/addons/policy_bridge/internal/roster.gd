@@ -15,6 +15,8 @@ var has_masks := false
 ## Whether some agent has masks or a misfit, or only some track `done`.
 var needs_care := false
 var all_track_done := true
+## Whether its last decision refused nobody, so that the next may check less of each Array.
+var is_proven := false
 
 var _controllers := 0
 var _shared: PBAgent.PBSharedAnswer

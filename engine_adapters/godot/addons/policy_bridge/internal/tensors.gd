@@ -35,26 +35,10 @@ static func observation(field: PBField, value: Variant) -> Variant:
 		return value
 	if value is PackedByteArray or value is String or value is Image:
 		return "expected floats, got bytes. Scale the image as it was scaled in training"
-	var flat: Variant = plain_floats(value) if value is Array else null
-	if flat != null:
-		return flat
-	flat = numbers(value)
+	if is_plain(value):
+		return PackedFloat32Array(value)
+	var flat: Variant = numbers(value)
 	return flat if flat is String else PackedFloat32Array(Array(flat))
-
-
-## An Array of numbers alone as a PackedFloat32Array, or else null.
-static func plain_floats(values: Array) -> Variant:
-	var floats := PackedFloat32Array(values)
-	if values.get_typed_builtin() == TYPE_FLOAT:
-		return floats
-	# The constructor makes a zero of whatever it cannot read as a number, so without zeros the
-	# types need no check, which would cost more than all the rest.
-	if not floats.has(0.0):
-		return floats
-	var greatest: Variant = values.max()
-	if greatest is float or greatest is int:
-		return floats
-	return null
 
 
 ## The Compatibility renderer gives a camera's pixels as RGBA where the others give RGB.
@@ -79,7 +63,7 @@ static func mask(value: Variant) -> Variant:
 
 ## Numbers, booleans, vectors and arrays of them, nested to any depth, as flat float64.
 static func numbers(value: Variant) -> Variant:
-	if _is_plain(value):
+	if is_plain(value):
 		return PackedFloat64Array(value)
 	var flat := PackedFloat64Array()
 	var stray := _flatten(value, flat)
@@ -89,9 +73,11 @@ static func numbers(value: Variant) -> Variant:
 
 
 ## Whether `value` is an Array of numbers alone. A packed array's constructor would take anything.
-static func _is_plain(value: Variant) -> bool:
+static func is_plain(value: Variant) -> bool:
+	if value is not Array:
+		return false
 	# max() gives null for entries that cannot be compared, and runs at native speed.
-	return value is Array and PBDocuments.is_number(value.max())
+	return value.get_typed_builtin() == TYPE_FLOAT or PBDocuments.is_number(value.max())
 
 
 ## Appends to `flat`, and returns the type of the first thing that is no number.
