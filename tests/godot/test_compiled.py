@@ -100,6 +100,16 @@ def test_a_script_of_the_first_release_plays_but_cannot_sample(game, project):
     assert "too old to sample. Compile it again" in event["message"]
 
 
+@pytest.mark.parametrize("pipelined", [False, True])
+def test_only_a_pipelined_policy_leaves_the_games_thread(game, project, pipelined):
+    is_elsewhere = "float(OS.get_thread_caller_id() != OS.get_main_thread_id())"
+    script = RELEASED_SCRIPT.replace("obs.x[0] + state[0] - 1", is_elsewhere)
+    (project / "thread.policy.gd").write_text(script)
+    game.start(model_path="res://thread.policy.gd", pipelined=pipelined)
+    game.add("a", obs={"x": [0]})
+    assert game.tick(2).actions["a"][0] == {"y": [pipelined]}
+
+
 def test_a_compiled_policy_warns_once_of_missing_masks(game, compiled):
     game.start(model_path=str(compiled(MASKED)), runtime=COMPILED, decision_period=4)
     game.add("a", **situation(MASKED, 0))

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.conformance.peer import X
+from tests.conformance.peer import X, Y
 from tests.conformance.served import MIXED, RECURRENT, episode_starts
 from tests.godot.cases import declared_actions
-from tests.godot.game import assert_trainers_action, said, situation
+from tests.godot.game import DISABLED, INHERIT, assert_trainers_action, said, situation
 from tests.support.servers import wait_until
 
 pytestmark = pytest.mark.godot
@@ -91,6 +91,32 @@ def test_a_controller_and_a_plain_agent_each_get_their_own_form(game, sharers):
     assert [type(tick.action(name)["gear"]) for name in "ad"] == [int, float]
     assert_trainers_action(tick.action("d"), MIXED, 0)
     assert game.get("d", "done") is False
+
+
+def test_each_agent_gets_its_own_row_of_a_long_action(game, peer):
+    peer.size = 600  # Two rows of it are sent as a part of their own.
+    game.start(address=peer.address)
+    rows = {"a": list(range(600)), "b": list(range(600, 1200))}
+    for name, row in rows.items():
+        game.add(name, obs={X: row})
+    tick = game.tick()
+    assert {name: tick.action(name)[Y] for name in rows} == rows
+
+
+def test_agents_may_be_left_out_by_turns(game, echo):
+    echo()
+    game.add("b", obs={X: [20, 20]})
+    assert said(game.tick(a={"process_mode": DISABLED}), "b") == [20]
+    tick = game.tick(a={"process_mode": INHERIT}, b={"process_mode": DISABLED})
+    assert (said(tick, "a"), said(tick, "b")) == ([10], [])
+
+
+def test_an_action_may_take_an_agent_of_another_policy_out_of_the_scene(game, sharers):
+    sharers()
+    game.direct("set_policy", "b", RECURRENT.name)
+    tick = game.tick(a={"victim": "b", "only_unparents": True})
+    assert (list(tick.actions), tick.fallbacks) == (["a", "c"], [])
+    assert not any("is_inside_tree" in each for each in game.complaints)
 
 
 @pytest.mark.parametrize("pipelined", [False, True])

@@ -1,6 +1,7 @@
 """The node, when its server is silent, slow, replaced or gone."""
 
 import contextlib
+import dataclasses
 
 import psutil
 import pytest
@@ -193,6 +194,25 @@ def test_a_fallback_is_never_a_masked_choice(game, play, fallback):
     assert game.tick(a={**blind, "masks": {"gear": [1, 0, 1]}}).action()["gear"] == 0
     held = game.tick(a={**blind, "masks": {"gear": [1, 1, 1]}}).action()["gear"]
     assert held == (1 if fallback == HOLD else 0)
+
+
+def test_each_branch_of_a_fallback_obeys_its_own_part_of_the_mask(game, echo, peer):
+    described = peer.description()
+    branches = {"type": "multi_discrete", "nvec": [2, 3]}
+    described["policy"]["actions"] = [{"name": "go", "mask_size": 5, "space": branches}]
+    peer.description = lambda: described
+    echo()
+    assert game.tick(a={"obs": {}, "masks": {"go": [1, 0, 0, 0, 1]}}).action() == {"go": [0, 2]}
+
+
+def test_an_action_of_another_type_is_refused_although_its_size_fits(game, echo, peer):
+    def answer_in_integers(connection, reply):
+        integers = {name: array.astype("int32") for name, array in reply.tensors.items()}
+        connection.answer(dataclasses.replace(reply, tensors=integers))
+
+    peer.respond = answer_in_integers
+    echo()
+    assert game.tick().codes == ["bad_reply"]
 
 
 def test_a_pipelined_action_obeys_the_masks_of_the_tick_in_which_it_lands(game, play):

@@ -8,6 +8,8 @@ var obs := []
 var is_packed := false
 ## A sibling that this agent frees when it acts.
 var victim := ""
+## Whether it puts the victim aside until the frame ends, as a pool would.
+var only_unparents := false
 ## A sibling that this agent asks to decide when it acts.
 var next := ""
 var received := []
@@ -29,5 +31,10 @@ func set_action(action: Dictionary) -> void:
 	if next:
 		get_parent().get_node("Bridge").decide_now(get_parent().get_node(next))
 	if victim:
-		get_parent().get_node(victim).free()
+		var sibling := get_parent().get_node(victim)
+		get_parent().remove_child(sibling)
+		if only_unparents:
+			sibling.queue_free()
+		else:
+			sibling.free()
 		victim = ""
