@@ -23,7 +23,7 @@ _BENCHMARKS = {
     "reloading": (),
     "godot_tick": ("godot", "gcc"),
     "csharp_calls": ("dotnet",),
-    "csharp_mono": ("dotnet", "mono", "gcc"),
+    "csharp_mono": ("dotnet", "mono", "cc"),
     "cpp_calls": ("g++", "cmake"),
     "compiled": ("godot", "dotnet", "gcc"),
     "parity": (),
