@@ -40,6 +40,14 @@ def test_with_no_trainer_the_node_takes_over_with_syncs_action_repeat(game, star
     assert game.pace() == [60, 1]
 
 
+def test_sync_does_not_start_where_no_controller_is_set_to_train(game, server):
+    name, script, properties = AGENT
+    frozen = (name, script, properties | {"control_mode": 3})
+    game.start(("Sync", "sync", {}), frozen, address=server.address, policy_name=MIXED.name)
+    assert_trainers_action(game.tick().action(), MIXED, 0)
+    assert game.get("Sync", "initialized") is False
+
+
 def test_a_human_plays_where_sync_says_so(game, start):
     start(control_mode=HUMAN)
     assert game.tick(4, a={"done": True}).actions["a"] == []

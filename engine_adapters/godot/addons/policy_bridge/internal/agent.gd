@@ -77,6 +77,11 @@ static func claim(agent_node: Node, sync_mode: PBSettings.PBSyncMode) -> bool:
 	return true
 
 
+## Whether Sync would train a controller with this `control_mode`, which old ones lack.
+static func is_open_to_training(mode: Variant) -> bool:
+	return mode is not int or mode in [_INHERIT_FROM_SYNC, _TRAINING]
+
+
 ## Some games freeze while `done` is set, so it is cleared even where no policy acts.
 static func clear_done(agent_node: Node) -> void:
 	if _tracks_done(agent_node) and agent_node.get_done():

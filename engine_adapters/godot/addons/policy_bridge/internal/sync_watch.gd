@@ -2,6 +2,7 @@
 extends RefCounted
 ## Godot RL Agents' Sync node, if the scene has one: left alone if it trains, and else stopped.
 
+const PBAgent := preload("agent.gd")
 const PBDocuments := preload("documents.gd")
 const PBModelFiles := preload("model_files.gd")
 const PBSettings := preload("settings.gd")
@@ -93,7 +94,17 @@ func _may_train() -> bool:
 	var has_port := Array(OS.get_cmdline_args()).any(
 		func(argument: String) -> bool: return argument.begins_with("--port=")
 	)
-	return is_set_to_train and (has_port or not PBModelFiles.is_exported)
+	return is_set_to_train and (has_port or not (PBModelFiles.is_exported or _lacks_trainees()))
+
+
+## Whether there are controllers, and each is set to something other than training. They may not
+## have joined the group yet.
+func _lacks_trainees() -> bool:
+	var modes := []
+	for node: Node in _sync.get_tree().root.find_children("*", "", true, false):
+		if node.has_method(&"set_heuristic"):
+			modes.append(node.get(&"control_mode"))
+	return not modes.is_empty() and not modes.any(PBAgent.is_open_to_training)
 
 
 ## Sync's _ready() is waiting to pause the game and to load its model through .NET. A fresh instance
