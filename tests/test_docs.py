@@ -11,7 +11,7 @@ import bridge
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted(
     page
-    for pattern in ("*.md", "docs/*.md", "sample_models/*.md", "tests/*.md", "tests/*/*.md")
+    for pattern in ("*.md", "docs/**/*.md", "sample_models/*.md", "tests/*.md", "tests/*/*.md")
     for page in ROOT.glob(pattern)
 )
 CODE_BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
@@ -97,7 +97,9 @@ def test_the_promised_members_exist():
         assert members <= set(dir(example))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/exporters.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/exporters.md", "docs/exporters/robots.md"]
+)
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     for folder in ("sample_models", "tests"):
         (tmp_path / folder).symlink_to(ROOT / folder, target_is_directory=True)

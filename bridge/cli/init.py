@@ -74,6 +74,14 @@ def init(
             show_default=False,
         ),
     ] = None,
+    trace: Annotated[
+        Path | None,
+        typer.Option(
+            "--trace",
+            metavar="TRACE",
+            help="Work out an unknown file's layout, rule, state and order from recorded actions.",
+        ),
+    ] = None,
     layout: Annotated[
         LayoutKind | None,
         typer.Option(case_sensitive=False, help="What the outputs of an unknown exporter hold."),
@@ -107,7 +115,13 @@ def init(
     from bridge.spec.variety import with_noise, with_temperature
 
     given = flags.read()
-    if layout:
+    if trace:
+        from bridge.parity.layout_search import KnownLayout, resolve_by_trace
+
+        rule, pairs = box_rule and box_rule.value, _pairs(state or [])
+        known = KnownLayout(layout and layout.value, rule, output or (), pairs)
+        resolved = resolve_by_trace(model, given, trace, known)
+    elif layout:
         said = Layout(layout.value, box_rule and box_rule.value, output or (), _pairs(state or []))
         opened, source = open_model(model), f"--layout {layout.value}"
         resolved = described_by(
@@ -115,7 +129,7 @@ def init(
         )
     elif box_rule or output or state:
         raise BridgeError(
-            "--box-rule, --output and --state go with --layout. Add it, or drop them."
+            "--box-rule, --output and --state go with --layout or --trace. Add one, or drop them."
         )
     else:
         resolved = resolve(model, given, afresh=force, to_replace=True)
