@@ -61,10 +61,13 @@ def judge_motion(
         return is_stuck(levels.lowest[row], levels.steps, healthy.values[:, place])
 
     def explains_constant(fault: Fault, row: int) -> bool:
-        """An order may have put an idle flag here, or the padding after a dropped number."""
+        """An order may have put an idle flag here, or a constant was inserted or pads the end."""
         if fault.cause != "order" or row not in fault.sources:
             return False
-        is_padding = fault.shift < 0 and row == fault.rows[-1] and len(fault.rows) > 3
+        is_padding = len(fault.rows) > 3 and (fault.shift, row) in (
+            (1, fault.rows[0]),
+            (-1, fault.rows[-1]),
+        )
         return is_padding or not is_stuck_as(row, fault.rows[fault.sources.index(row)])
 
     stuck_rows = [row for row in levels.constants if is_stuck_as(row, row)]
@@ -112,16 +115,22 @@ def _is_proven(trial: Trial, search: Search) -> bool:
     fault, yardstick = trial.fault, search.yardstick
     if trial.merit < _LEAST_MERIT:
         return False
-    if fault.is_in_actions or fault.cause == "period":
+    if fault.cause == "period":
         return True
+    if fault.is_in_actions:
+        return bool(
+            yardstick.excess_in_like_situations(fault.undo(search.motion)).max() < _LEAST_MISFIT
+        )
     rows = list(fault.rows)
     if search.misfit.in_motion - trial.after.in_motion < _LEAST_MERIT:
         # Only the starts speak for it. If other numbers start elsewhere too, it is another level.
         is_alone = len(rows) == 1 and trial.after.starts.sum() < 0.5
         is_swap = len(fault.sources) > 0 and trial.after.starts.sum() < 0.5
         return (is_alone or is_swap) and bool(yardstick.spreads[rows].any())
+    if fault.sources or trial.merit > search.misfit.in_motion / 3:
+        return True
     reads_them = yardstick.relations.reads[:, rows].any(axis=1)
-    return bool(fault.sources) or not (_broken(yardstick, trial.after) & reads_them).any()
+    return not (_broken(yardstick, trial.after) & reads_them).any()
 
 
 def _broken(yardstick: Yardstick, misfit: Misfit) -> Array:
@@ -134,7 +143,11 @@ def _with_cause(judgement: Judgement, search: Search, best: Trial) -> Judgement:
     # Where undoing the best leaves much misfit, its lead over the others is less sure.
     is_restored = best.after.in_motion < search.misfit.in_motion / 2
     bar = best.merit * (0.7 if is_restored else 0.3)
-    rivals = [trial for trial in judgement.trials if trial is not best and trial.merit >= bar]
+    rivals = [
+        trial
+        for trial in judgement.trials
+        if trial.merit >= bar and not _includes(trial.fault, best.fault)
+    ]
     finding, *alternatives = (describe(trial.fault, search.columns) for trial in (best, *rivals))
     if (
         search.misfit.in_motion - best.after.in_motion < _LEAST_MERIT
@@ -144,6 +157,12 @@ def _with_cause(judgement: Judgement, search: Search, best: Trial) -> Judgement:
         finding = replace(finding, explanation=f"{finding.explanation} {doubt}")
     alternatives = alternatives[:_MOST_ALTERNATIVES]
     return replace(judgement, finding=finding, alternatives=alternatives, proven=best)
+
+
+def _includes(fault: Fault, other: Fault) -> bool:
+    """Whether `fault` is `other` with more numbers, and so has only borrowed its merit."""
+    is_alike = fault.cause == other.cause and {*fault.rows} >= {*other.rows}
+    return is_alike and (not fault.sources or other.source_of.items() <= fault.source_of.items())
 
 
 def _place_surplus(judgement: Judgement, search: Search, surplus: dict[str, int]) -> Judgement:

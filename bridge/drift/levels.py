@@ -13,6 +13,7 @@ from bridge.normalizers import Normalizers
 _LEAST_STEPS = 20
 _RESTS_OUTLASTED = 4  # a constant is stuck once it has lasted this many of the reference's rests
 _USUAL_VALUE_SHARE = 0.2
+_BRIEF_REST = 20
 # Beside training's statistics. A stumbling agent alone stays within these.
 _FAR_FACTOR, _FAR_DEVIATIONS = 12.0, 3.5
 
@@ -46,7 +47,11 @@ def is_stuck(value: float, steps: int, healthy: Array) -> bool:
     rests = np.diff(firsts, append=len(healthy))
     at_value = rests[healthy[firsts] == value]
     longest = (at_value if len(at_value) else rests).max()
-    return len(rests) > 1 and bool(steps >= _RESTS_OUTLASTED * longest)
+    if len(rests) == 1 or steps < _RESTS_OUTLASTED * longest:
+        return False
+    # A poor player may never raise a flag such as "near the goal". A foot's contact is busier.
+    is_busy = (healthy == value).mean() < 1 - _USUAL_VALUE_SHARE
+    return not is_usual(value, healthy) or bool(is_busy and np.median(at_value) <= _BRIEF_REST)
 
 
 def is_usual(value: float, healthy: Array) -> bool:

@@ -18,7 +18,7 @@ from bridge.drift.relations import Relations, usual_errors
 from bridge.drift.response import Response
 
 _FAIR_STEP_RATIO = 3.0  # another way to play changes a number's steps by up to this factor
-_STRIDES = (2, 3, 4)
+STRIDES = (2, 3, 4)
 _STEPS_TO_REFIT = 1500
 _LEAST_LIKE_SITUATIONS = 40
 _LEAST_MOVES = 20
@@ -60,6 +60,7 @@ class Yardstick:
         table = self.relations.features.of(reference)
         changes = self.relations.changes(table)
         self._floors = (usual_errors(changes - self.relations.predict(table), changes) / 3) ** 2
+        self._mean_changes = np.abs(changes).mean(axis=1, keepdims=True)
         self.unexplained = self._unexplained(self.relations, reference, slice(None))
         self.response = Response(reference, self.relations)
         # A space that the healthy game itself leaves says nothing.
@@ -86,7 +87,8 @@ class Yardstick:
         undone, rows = fault.undo(motion), np.array(fault.rows, int)
         if fault.cause == "period":
             excesses = [self.excess(self.relations, undone)]
-            if relations := self._over_several_steps(fault.amount):
+            is_widespread = measured.relations.mean() > 0.2  # else the refit is wasted
+            if is_widespread and (relations := self._over_several_steps(fault.amount)):
                 excesses.append(self.excess(relations, motion))
             # A slow agent has small steps too, so their size is no evidence of time.
             return replace(measured, relations=min(excesses, key=np.sum))
@@ -107,16 +109,23 @@ class Yardstick:
         return excess
 
     def excess_in_like_situations(self, motion: Motion) -> Array:
-        """As `excess`, but only at steps whose pose and action the reference has too."""
+        """How much larger each relation's errors are than in the reference, at like steps.
+
+        Those are the steps whose pose and action the reference has too.
+        """
         steps, partners = self.response.like_situations(motion)
         if len(steps) < _LEAST_LIKE_SITUATIONS:
             return np.zeros(len(self.unexplained))
-        excess: Array = self.excess(self.relations, steps) - self.excess(self.relations, partners)
+        ours, theirs = (
+            self._errors(self.relations, part, slice(None))[0] ** 2 + self._floors
+            for part in (steps, partners)
+        )
+        excess: Array = np.log(ours / theirs) @ steps.weights / 2
         return excess
 
     def _over_several_steps(self, stride: float) -> Relations | None:
         """The relations from a step of the reference to a later one. Quick motion needs them."""
-        if stride not in _STRIDES:
+        if stride not in STRIDES:
             return None
         if stride not in self._by_stride:
             motion = self._recording.motion(int(stride)).sample(_STEPS_TO_REFIT)
@@ -126,12 +135,20 @@ class Yardstick:
             )
         return self._by_stride[int(stride)]
 
-    def _unexplained(self, relations: Relations, motion: Motion, which: Array | slice) -> Array:
-        table, floors = relations.features.of(motion), self._floors[which]
+    def _errors(
+        self, relations: Relations, motion: Motion, which: Array | slice
+    ) -> tuple[Array, Array]:
+        """Each relation's errors, and the changes that it should predict."""
+        table = relations.features.of(motion)
         changes = relations.changes(table, which)
-        errors = changes - relations.predict(table, which)
-        weights = motion.weights
-        logarithm = np.log((errors**2 + floors) / (changes**2 + floors)) @ weights / 2
+        return changes - relations.predict(table, which), changes
+
+    def _unexplained(self, relations: Relations, motion: Motion, which: Array | slice) -> Array:
+        errors, changes = self._errors(relations, motion, which)
+        # The floor grows with the steps, or else a larger unit would seem more exact.
+        growth = np.abs(changes).mean(axis=1, keepdims=True) / self._mean_changes[which]
+        floors = self._floors[which] * np.maximum(growth, 0.1) ** 2
+        logarithm = np.log((errors**2 + floors) / (changes**2 + floors)) @ motion.weights / 2
         # Past 0 a relation is worse than none. How much worse says little, so that is damped.
         unexplained: Array = np.minimum(logarithm, 0) + np.log1p(np.maximum(logarithm, 0)) / 2
         return unexplained

@@ -13,6 +13,7 @@ from bridge.spec import Observation, Spec
 from bridge.traces import Trace
 
 _MOST_STEPS = 4000  # more than this sharpen nothing
+_MANY_NUMBERS = 250
 _MOST_STARTS = 200
 _LARGEST = 1e15  # the square of any difference still fits a float32
 
@@ -42,12 +43,10 @@ class Recording:
     def of(cls, trace: Trace, spec: Spec, columns: Columns, *, exact: bool) -> "Recording":
         """Refuse a trace of another policy. Unless `exact`, a vector may be off by one number."""
         trace = check_names(trace, spec)
-        applied = getattr(trace, "applied", {})
+        moved_by = trace.actions | trace.applied
         actions = {
-            name: flat(shaped(f"action/{name}", applied.get(name, trace.actions[name]), shape))
-            for name, shape in (
-                (name, space.array_shape) for name, space in columns.actions.items()
-            )
+            name: flat(shaped(f"action/{name}", moved_by[name], space.array_shape))
+            for name, space in columns.actions.items()
         }
         runs = Runs.of_episodes(trace)
         values = np.zeros((len(trace), len(columns.numbers)), np.float32)
@@ -75,7 +74,7 @@ class Recording:
         steps = np.flatnonzero(self.ages[stride:] >= stride)
         # Without resets, an age only counts from where the recording began.
         ages = self.ages[steps] if len(self.starts) else np.zeros(len(steps), int)
-        drawn = draw(ages, _MOST_STEPS)
+        drawn = draw(ages, _MOST_STEPS // (2 if self.values.shape[1] > _MANY_NUMBERS else 1))
         steps, starts = steps[drawn], self.starts[draw(0 * self.starts, _MOST_STARTS)]
         motion = Motion(
             self.values[steps].T.copy(),
@@ -106,7 +105,7 @@ def _episode_starts(trace: Trace, runs: Runs) -> Array:
     if trace.reset is None:
         return np.zeros(0, int)
     is_start = trace.reset[runs.order].astype(bool)
-    if getattr(trace, "applied", None):
+    if trace.applied:
         # `trace_callback` keeps the end of training, and marks its oldest step as a reset.
         is_start &= ~Runs.of_agents(trace).begins
     return np.flatnonzero(is_start)

@@ -83,9 +83,10 @@ class Relations:
                 coefficients, errors = _regress(values[chosen], changes, chosen >= 0)
             terms = np.where(chosen[..., None] >= 0, offered[chosen], 0)
             kinds.append((moving, terms, coefficients))
-        is_kept = (chosen >= 0) & (np.arange(chosen.shape[1]) < 2)
+        leading, _ = _regress(values[chosen[:, :2]], changes, chosen[:, :2] >= 0)
+        rest = (0, chosen.shape[1] - 2)
         kinds.append(
-            (moving, terms * is_kept[..., None], _regress(values[chosen], changes, is_kept)[0])
+            (moving, np.pad(terms[:, :2], [(0, 0), rest, (0, 0)]), np.pad(leading, [(0, 0), rest]))
         )
         return cls(features, count, *map(np.concatenate, zip(*kinds, strict=True)))
 

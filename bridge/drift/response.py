@@ -5,7 +5,7 @@ joint's limit. So this is kernel ridge regression, smooth in the observation and
 action. It is too slow for a search, and only judges the faults that a search has found.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from bridge.arrays import Array
 from bridge.drift.motion import Motion
 from bridge.drift.relations import Relations
 
-_MOST_STEPS = 1200
+_MOST_STEPS = 1000
 _MOST_NUMBERS = 32
 _BANDWIDTH = 4.0  # in squared standard deviations for each number
 _RIDGE = 0.5
@@ -39,7 +39,9 @@ class Response:
         self._action_size = np.abs(known.actions).max() + 1e-9
         self._poses, self._actions, changes = self._standard(known)
         distances = _mean_squares(self._poses, self._poses)
-        kernel = self._kernel(self._poses, distances, self._actions).astype(float)
+        agreement = self._actions @ self._actions.T
+        kernel = _nearness(distances) * (1 + agreement / len(known.actions))
+        kernel += agreement + _trend(self._poses, self._poses) + 1
         inverse = np.linalg.inv(kernel + _RIDGE * np.eye(len(known)))
         self._coefficients = (inverse @ changes).astype(np.float32)
         left_out_errors = np.abs(self._coefficients / np.diag(inverse)[:, None])
@@ -47,23 +49,27 @@ class Response:
         self._usual_distance = _to_a_neighbour(distances)
         self._usual_distance_with_actions = _to_a_neighbour(self._distances_with_actions(known))
 
-    def misfit(self, motion: Motion) -> float:
-        poses, actions, changes = self._standard(motion)
-        distances = _mean_squares(poses, self._poses)
-        errors = changes - self._kernel(poses, distances, actions) @ self._coefficients
-        unexplained = (
-            np.log((errors**2 + self._floors) / (changes**2 + self._floors)) @ self._shares
+    def forecast(self, motion: Motion) -> "Forecast":
+        poses, _, changes = self._standard(motion)
+        distances, count = _mean_squares(poses, self._poses), self._actions.shape[1]
+        nearness = _nearness(distances)
+        passive = (nearness + _trend(poses, self._poses) + 1) @ self._coefficients
+        by_action = (self._actions[:, :, None] * self._coefficients[:, None]).reshape(
+            len(self._known), -1
         )
+        effects = ((nearness / count + 1) @ by_action).reshape(len(poses), count, -1)
         strangeness = np.sqrt(distances.min(axis=1) / self._usual_distance)
         weights = 1 / (1 + strangeness) / (5 + motion.ages)
-        return float(_WEIGHT * np.average(unexplained, weights=weights) / 2)
+        return Forecast(
+            changes, passive, effects / self._action_size, self._floors,
+            np.outer(weights / weights.sum(), _WEIGHT * self._shares),
+        )  # fmt: skip
 
     def like_situations(self, motion: Motion) -> tuple[Motion, Motion]:
         """The steps that have their like in the reference, in pose and action, and those."""
         distances = self._distances_with_actions(motion)
         steps = np.flatnonzero(distances.min(axis=1) <= self._usual_distance_with_actions)
-        partners = self._known.take(distances[steps].argmin(axis=1))
-        return motion.take(steps), replace(partners, ages=motion.ages[steps])
+        return motion.take(steps), self._known.take(distances[steps].argmin(axis=1))
 
     def _distances_with_actions(self, motion: Motion) -> Array:
         poses, actions, _ = self._standard(motion)
@@ -77,12 +83,39 @@ class Response:
         )
         return poses, motion.actions.T / self._action_size, changes
 
-    def _kernel(self, poses: Array, distances: Array, actions: Array) -> Array:
-        agreement = actions @ self._actions.T
-        nearness = np.exp(-np.minimum(distances / _BANDWIDTH, 30))
-        trend = 0.3 * poses.clip(-3, 3) @ self._poses.clip(-3, 3).T
-        kernel: Array = nearness * (1 + agreement / actions.shape[1]) + agreement + trend + 1
-        return kernel
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """What any action would do at some steps. All but `effects` are by step and number.
+
+    Attributes:
+        changes: What happened.
+        passive: What would happen with all actions at 0.
+        effects: `[steps, action rows, numbers]`.
+    """
+
+    changes: Array
+    passive: Array
+    effects: Array
+    floors: Array
+    weights: Array
+
+    def misfit(self, actions: Array) -> float:
+        """How badly these actions, `[action rows, steps]`, explain what happened."""
+        errors = self.changes - self.passive - np.einsum("as,san->sn", actions, self.effects)
+        unexplained = np.log((errors**2 + self.floors) / (self.changes**2 + self.floors)) / 2
+        return float((unexplained * self.weights).sum())
+
+
+def _nearness(distances: Array) -> Array:
+    nearness: Array = np.exp(-np.minimum(distances / _BANDWIDTH, 30))
+    return nearness
+
+
+def _trend(poses: Array, others: Array) -> Array:
+    """The linear part of the kernel, which carries on a little way past the known poses."""
+    trend: Array = 0.3 * poses.clip(-3, 3) @ others.clip(-3, 3).T
+    return trend
 
 
 def _mean_squares(some: Array, others: Array) -> Array:

@@ -8,16 +8,18 @@ import numpy as np
 
 from bridge.drift.columns import Columns
 from bridge.drift.faults import Fault
-from bridge.drift.misfit import Misfit, Yardstick
+from bridge.drift.misfit import STRIDES, Misfit, Yardstick
 from bridge.drift.motion import Motion
+from bridge.drift.response import Forecast
 from bridge.drift.suspects import Suspects
 
 _SAMPLED_STEPS = 400
 _FINALISTS_PER_CAUSE = 3
 _MOST_ROUNDS = 12
+_MOST_TUNINGS, _FINEST_STEP = 20, 0.001
 _LEAST_FACTOR = 1.1
 # A wrong observation also makes the actions look wrong. Undoing it earns this share of that.
-_SHARE_OF_RESPONSE = 0.4
+_SHARE_OF_RESPONSE = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +52,9 @@ class Search:
         unexplained = max([0, *(self._response_gain(trial.fault) for trial in of_actions)])
         trials = []
         for trial in self.ranked(quick._finalists(suspects)):
-            is_period = trial.fault.cause == "period"
-            gain = self._response_gain(trial.fault) if unexplained and not is_period else np.inf
+            # The response knows single steps only, so it cannot judge a whole multiple of them.
+            is_stride = trial.fault.cause == "period" and trial.fault.amount in STRIDES
+            gain = self._response_gain(trial.fault) if unexplained and not is_stride else np.inf
             credit = _SHARE_OF_RESPONSE * float(np.clip(gain, 0, unexplained))
             trials.append(replace(trial, merit=trial.merit + credit))
         best: dict[object, Trial] = {}
@@ -79,26 +82,33 @@ class Search:
             gain += self._response_gain(fault)
         # The further an agent has strayed, the more any change can gain by chance.
         chance = 0.5 + 0.04 * max(self.misfit.in_motion, 0)
-        return Trial(fault, after, gain - chance * _freedom(fault))
+        return Trial(fault, after, gain - chance * _freedom(fault) - _price_of_size(fault))
 
     @cached_property
     def _sample(self) -> Motion:
         return self.motion.sample(_SAMPLED_STEPS)
 
     @cached_property
-    def _response_misfit(self) -> float:
-        return self.yardstick.response.misfit(self._sample)
+    def _forecast(self) -> Forecast:
+        return self.yardstick.response.forecast(self._sample)
 
     def _response_gain(self, fault: Fault) -> float:
-        return self._response_misfit - self.yardstick.response.misfit(fault.undo(self._sample))
+        undone = fault.undo(self._sample)
+        after = self._forecast if fault.is_in_actions else self.yardstick.response.forecast(undone)
+        return self._forecast.misfit(self._sample.actions) - after.misfit(undone.actions)
 
     def _tuned(self, trial: Trial) -> Trial:
         """With the best amount nearby."""
-        if trial.fault.cause in ("scale", "offset", "period"):
-            for step in 0.5 ** np.arange(1, 10):
-                amounts = trial.fault.amount * np.exp([step, -step])
-                nearby = (replace(trial.fault, amount=amount) for amount in amounts.tolist())
-                trial = _best_first([trial, *self.ranked(nearby)])[0]
+        step = 0.5 if trial.fault.cause in ("scale", "offset", "period") else 0
+        for _ in range(_MOST_TUNINGS):
+            if step < _FINEST_STEP:
+                break
+            amounts = trial.fault.amount * np.exp([step, -step])
+            nearby = self.ranked(replace(trial.fault, amount=a) for a in amounts.tolist())
+            if nearby and nearby[0].merit > trial.merit + 0.01:
+                trial = nearby[0]
+            else:
+                step /= 2 if trial.merit > 0 else 4
         return trial
 
     def _grown(self, trial: Trial, suspects: Suspects) -> Trial:
@@ -129,7 +139,12 @@ def _freedom(fault: Fault) -> float:
         return 1.0
     if fault.cause == "order":
         return 1.0 + min(further, 1)
-    return 1.0 + 3 * min(further, 1) + 0.1 * min(further, 10)
+    return 1.0 + 3 * min(further, 1)
+
+
+def _price_of_size(fault: Fault) -> float:
+    """Over hundreds of numbers, tiny gains add up. An order moves its numbers all by one rule."""
+    return 0.0 if fault.sources else 0.2 * max(len(fault.rows) - 1, 0)
 
 
 def _best_first(trials: Iterable[Trial]) -> list[Trial]:

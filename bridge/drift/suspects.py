@@ -56,7 +56,8 @@ class Suspects:
     def like(self, fault: Fault) -> Iterator[Fault]:
         """The same fault in one number more or one fewer."""
         if not fault.sources:
-            for row in {*fault.rows, *(self._singles if fault.is_in_actions else self._numbers)}:
+            suspects = self._singles if fault.is_in_actions else self._numbers
+            for row in {*fault.rows[:_MOST_NUMBERS], *suspects}:
                 if fault.rows:
                     yield replace(fault, rows=tuple(sorted({*fault.rows} ^ {row})))
             return

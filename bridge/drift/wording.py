@@ -9,8 +9,8 @@ from bridge.drift.findings import Finding, named
 # How many of the first unit make one of the second.
 _UNITS = (
     (180 / math.pi, "degrees", "radians"),
-    (100, "centimetres or percent", "metres or fractions"),
-    (1000, "thousandths, such as milliseconds", "whole units"),
+    (100, "centimetres", "metres"),
+    (1000, "milliseconds or millimetres", "seconds or metres"),
     (3.28084, "feet", "metres"),
     (255, "bytes from 0 to 255", "fractions"),
 )
