@@ -14,7 +14,9 @@ def export(
     checkpoint: Annotated[
         Path,
         typer.Argument(
-            metavar="CHECKPOINT", help="The .zip that `model.save` wrote.", show_default=False
+            metavar="CHECKPOINT",
+            help="The .zip that `model.save` wrote, or TorchScript.",
+            show_default=False,
         ),
     ],
     output: Annotated[
@@ -49,13 +51,21 @@ def export(
         int | None,
         typer.Option(metavar="N", help="Physics ticks from one decision to the next in training."),
     ] = None,
+    layout: Annotated[
+        str | None,
+        typer.Option(metavar="KIND", help="For TorchScript, what its numbers are, as in `init`."),
+    ] = None,
+    box_rule: Annotated[
+        str | None,
+        typer.Option(metavar="RULE", help="For TorchScript, what finishes a Box, as in `init`."),
+    ] = None,
     algorithm: Algorithm = None,
     as_json: AsJson = False,
 ) -> None:
-    """Export a Stable-Baselines3 checkpoint as ONNX, with its sidecar.
+    """Export a Stable-Baselines3 checkpoint or TorchScript as ONNX, with its sidecar.
 
-    A checkpoint is a pickle, and so is a VecNormalize file. Loading one runs code, so it must be
-    trusted: export only files that you would run as programs.
+    Loading either runs code, as does a VecNormalize file, so it must be trusted: export only files
+    that you would run as programs.
 
     The algorithm is read from the checkpoint. Nothing is written unless the export gives the same
     actions as the trainer.
@@ -68,7 +78,8 @@ def export(
         raise BridgeError("expected --vec-normalize or --no-vec-normalize, got both. Keep one.")
     given = arguments_from_flags(action_space, observation_space, algorithm)
     normalizer = False if no_vec_normalize else vec_normalize
-    done = export_with(checkpoint, output, Options(given, decision_period, normalizer, frame_stack))
+    options = Options(given, decision_period, normalizer, frame_stack, None, layout, box_rule)
+    done = export_with(checkpoint, output, options)
     spec = done.spec
     if as_json:
         has_numbers = not all(action.space.branches for action in spec.actions)

@@ -10,8 +10,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from bridge.arrays import Array
 from bridge.errors import BridgeError
+from bridge.exporting.destination import keep_a_copy
 from bridge.exporting.libraries import quietly
-from bridge.exporting.merging import split_masks
+from bridge.exporting.merging import split, split_masks
 from bridge.exporting.options import Options
 from bridge.exporting.stages import Normalizing, Stacking, Transposing, by_key
 from bridge.exporting.trainer import Trainer
@@ -40,7 +41,10 @@ class TraceCallback(BaseCallback):
         if (joined := self.locals.get("action_masks")) is not None:
             masks = split_masks(self._trainer.actions.leaves, joined.reshape(len(joined), -1))
             self._waiting |= {f"mask/{name}": mask for name, mask in masks.items()}
-        self._ticks.append(self._waiting)
+        # On-policy algorithms clip a Box after they draw it.
+        merged = np.asarray(self.locals.get("clipped_actions", self.locals["actions"]))
+        applied = split(merged, self._trainer.merged, self._trainer.slices)
+        self._ticks.append(self._waiting | {f"applied/{n}": rows for n, rows in applied.items()})
         self._waiting = self._tick(self.locals["new_obs"], self.locals["dones"])
         return True
 
@@ -53,6 +57,7 @@ class TraceCallback(BaseCallback):
         unanswered = Trace.from_columns(columns | {"action/": columns["agent"]}, "trainer")
         with quietly():
             actions = Trainer.of(self.model, self._options).replay(unanswered)
+        keep_a_copy(self._path, "already existed")
         write_trace(self._path, replace(unanswered, actions=actions))
 
     def _tick(self, seen: Any, fresh: Array) -> Named:

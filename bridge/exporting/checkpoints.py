@@ -7,7 +7,8 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from sb3_contrib import QRDQN, TQC, TRPO, MaskablePPO, RecurrentPPO
+from gymnasium import spaces
+from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import json_to_data
@@ -23,6 +24,8 @@ ALGORITHMS: dict[str, type[BaseAlgorithm]] = {
     "PPO": PPO,
     "TRPO": TRPO,
     "A2C": A2C,
+    "ARS": ARS,
+    "CrossQ": CrossQ,
     "TQC": TQC,
     "SAC": SAC,
     "DDPG": DDPG,
@@ -37,6 +40,8 @@ _NOT_LOADED: dict[str, Any] = {
     **dict.fromkeys(["learning_rate", "lr_schedule", "clip_range", "exploration_schedule"], 0.0),
     **dict.fromkeys(["clip_range_vf", "seed", "action_noise", "replay_buffer_class"]),
     "replay_buffer_kwargs": {},
+    "delta_std": 0.0,
+    "delta_std_schedule": 0.0,
     "buffer_size": 1,
     "optimize_memory_usage": False,
 }
@@ -105,7 +110,25 @@ def load_normalizer(path: Path) -> VecNormalize:
             raise BridgeError(f"{expected}, got another kind of file, or one cut short.") from None
     if not isinstance(normalizer, VecNormalize):
         raise BridgeError(f"{expected}, got one of the type {type(normalizer).__name__}.")
+    # Through `vars`, since a wrapper with no environment recurses on any attribute that it lacks.
+    fields = vars(normalizer)
+    fields["observation_space"] = _gymnasium_space(fields["observation_space"])
+    if isinstance(fields.get("obs_rms"), dict) and fields.get("norm_obs_keys") is None:
+        fields["norm_obs_keys"] = list(fields["obs_rms"])  # early releases normalised every key
     return normalizer
+
+
+def _gymnasium_space(space: Any) -> Any:
+    """A space of the old `gym`, as Gymnasium's. Its earliest pickles have no usable `shape`."""
+    if isinstance(space, spaces.Space):
+        return space
+    if members := vars(space).get("spaces"):
+        return spaces.Dict([(key, _gymnasium_space(member)) for key, member in members.items()])
+    if hasattr(space, "low"):
+        return spaces.Box(space.low, space.high, dtype=space.low.dtype.type)
+    if hasattr(space, "nvec"):
+        return spaces.MultiDiscrete(space.nvec)
+    return getattr(spaces, type(space).__name__)(space.n)
 
 
 def _word(name: str) -> str:
@@ -138,7 +161,10 @@ def _unsupported(where: str, found: type) -> BridgeError:
 
 
 def _unloadable(path: Path, error: Exception) -> BridgeError:
+    fix = "Use the Python environment that trained it, with your own modules on PYTHONPATH."
+    if re.search(r"'gym'|shimmy", str(error)):
+        fix = "It was saved with the old gym: run `pip install gym shimmy`."
     return BridgeError(
         f"{path}: Stable-Baselines3 cannot load it ({type(error).__name__}: {first_line(error)}). "
-        "Use the Python environment that trained it, with your own modules on PYTHONPATH."
+        f"{fix}"
     )

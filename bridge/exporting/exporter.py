@@ -1,6 +1,7 @@
 """`bridge.export`: draft the graph and the Spec, check them, and only then write them."""
 
 import os
+import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import onnx
 
-from bridge.errors import BridgeError, brief
+from bridge.errors import BridgeError, brief, warn_user
+from bridge.exporting.destination import check_destination, write_export
 from bridge.exporting.libraries import is_instance, quietly, require_sb3
 from bridge.exporting.options import Options
 from bridge.exporting.self_check import check_against_trainer
-from bridge.files import StrPath, as_path, is_folder, replacing
+from bridge.extras import import_extra
+from bridge.files import StrPath, as_path
 from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import Spec, sidecar
 from bridge.spec.gym_spaces import from_gym
@@ -54,12 +57,14 @@ def export(
     Nothing is written unless the export gives the trainer's actions. `model` is left as it was.
 
     Args:
-        model: A Stable-Baselines3 model or its checkpoint's path, a TensorDict module or a torch
-            module. A checkpoint is a pickle, which runs code as it loads: it must be trusted.
+        model: A Stable-Baselines3 model or its checkpoint's path, an RLlib Algorithm or RLModule,
+            an skrl agent, a TensorDict module, a torch module, or TorchScript or its path. Both
+            kinds of file run code as they load: they must be trusted.
         path: Where to write, ending in `.onnx`.
         vec_normalize: A VecNormalize or its pickle's path, to fold into the graph. By default the
             one in the model's environment; False for none.
-        action_space: The game's own actions, in the order in which training merged them.
+        action_space: The game's own actions, in the order in which training merged them. By
+            default those that Godot RL or Schola left with the model.
         observation_space: One frame as the game gives it. By default the environment's.
         frame_stack: The `n_stack` of a VecFrameStack, for a model that has no environment.
         decision_period: Physics ticks from one decision to the next in training.
@@ -90,32 +95,26 @@ def export(
 
 def export_with(model: object, path: Path, options: Options) -> Exported:
     """`export`, for callers that have the options ready and want the self-check's figures."""
-    sidecar_path = _check_destination(path)
+    check_destination(path)
     draft_it = _drafter(model)
     with quietly():
         draft = draft_it(model, options)
-        text = sidecar.to_text(draft.spec)
-        onnx.helper.set_model_props(draft.graph, {sidecar.METADATA_KEY: text})
+        embedded = {sidecar.METADATA_KEY: sidecar.to_text(draft.spec)}
+        onnx.helper.set_model_props(draft.graph, embedded)
         content = draft.graph.SerializeToString()
         check = check_against_trainer(path, content, draft)
-    # Both are whole before either moves, so a full disk cannot leave a mismatched pair.
-    with replacing(path) as model_file, replacing(sidecar_path) as sidecar_file:
-        model_file.write_bytes(content)
-        sidecar_file.write_bytes(text.encode())
-    return Exported(sidecar_path, draft.spec, check)
-
-
-def _check_destination(path: Path) -> Path:
-    if path.suffix.lower() != ".onnx":
-        raise BridgeError(f"{path}: expected a name that ends in .onnx, such as policy.onnx.")
-    sidecar_path = sidecar.sidecar_path(path)
-    for file in (path, sidecar_path):
-        if is_folder(file):
-            raise BridgeError(f"{file}: expected a file's path, got a folder. Choose another name.")
-    return sidecar_path
+    for warning in draft.warnings:
+        warn_user(warning)
+    write_export(path, content, draft.spec)
+    return Exported(sidecar.sidecar_path(path), draft.spec, check)
 
 
 def _drafter(model: object) -> "Callable[[Any, Options], Draft]":
+    if isinstance(model, str | os.PathLike) and _is_torchscript(as_path(model, "checkpoint")):
+        import_extra("torch", extra="export", purpose="Exporting TorchScript")
+        from bridge.exporting.modules import draft_torchscript
+
+        return draft_torchscript
     if isinstance(model, str | os.PathLike):
         require_sb3("Exporting a checkpoint")
         from bridge.exporting.sb3 import draft_checkpoint
@@ -131,16 +130,36 @@ def _drafter(model: object) -> "Callable[[Any, Options], Draft]":
             f"model: expected the whole Stable-Baselines3 model, got its {type(model).__name__}. "
             "Give `model`, not `model.policy`."
         )
-    if is_instance(model, "torch.jit", "ScriptModule"):
+    if is_instance(model, "ray.rllib.algorithms.algorithm", "Algorithm"):
+        from bridge.exporting.rllib import draft_algorithm
+
+        return draft_algorithm
+    if is_instance(model, "ray.rllib.core.rl_module.torch.torch_rl_module", "TorchRLModule"):
+        from bridge.exporting.rllib import draft_rl_module
+
+        return draft_rl_module
+    if is_instance(model, "skrl.agents.torch.base", "Agent"):
+        from bridge.exporting.skrl import draft_skrl
+
+        return draft_skrl
+    if is_instance(model, "skrl.models.torch.base", "Model"):
         raise BridgeError(
-            "model: expected a Python module, got TorchScript, which cannot be traced again. Give "
-            "its source, or run torch.onnx.export and then `policy-bridge init --layout`."
+            "model: expected the whole skrl agent, which holds the observations' scaler, got one "
+            "of its models. Give `agent`, not `agent.policy`."
         )
     if is_instance(model, "torch.nn", "Module"):
         from bridge.exporting.modules import draft_module
 
         return draft_module
     raise BridgeError(
-        "model: expected a Stable-Baselines3 model or checkpoint, a TensorDict module or a torch "
-        f"module, got {brief(model)}."
+        "model: expected a Stable-Baselines3 model or checkpoint, an RLlib Algorithm or RLModule, "
+        f"an skrl agent, TorchScript, a TensorDict module or a torch module, got {brief(model)}."
     )
+
+
+def _is_torchscript(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(name.endswith("/constants.pkl") for name in archive.namelist())
+    except Exception:  # loading it as a checkpoint will say what is wrong
+        return False

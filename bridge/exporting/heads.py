@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from gymnasium import spaces as gym
-from sb3_contrib import QRDQN, TQC, RecurrentPPO
+from sb3_contrib import ARS, QRDQN, TQC, CrossQ, RecurrentPPO
 from stable_baselines3 import DQN, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
@@ -54,8 +54,10 @@ class Head(nn.Module):
 def head_for(model: BaseAlgorithm) -> Head:
     if isinstance(model, RecurrentPPO):
         return _RecurrentActorCritic(model.policy)
-    if isinstance(model, SAC | TQC):
+    if isinstance(model, SAC | TQC | CrossQ):
         return _SquashedActor(model.policy.actor)
+    if isinstance(model, ARS):
+        return _SearchedPolicy(model.policy)
     if isinstance(model, TD3):
         return _DeterministicActor(model.policy.actor)
     if isinstance(model, DQN):
@@ -151,6 +153,20 @@ class _DeterministicActor(Head):
 
     def sampling(self, columns: tuple[int, ...]) -> Sampling:
         return Unavailable("TD3 and DDPG have no distribution; they add noise only while training")
+
+
+class _SearchedPolicy(Head):
+    def __init__(self, policy: Any) -> None:
+        super().__init__()
+        self.policy = policy
+        self.scores = "mean" if isinstance(policy.action_space, gym.Box) else "logits"
+        self.box_rules = ("rescale",) if policy.squash_output else ("clip",)
+
+    def forward(self, observed: Observed, inputs: Tensors) -> Tensors:
+        return {self.scores: self.policy.action_net(self.policy.features_extractor(observed))}
+
+    def sampling(self, columns: tuple[int, ...]) -> Sampling:
+        return Unavailable("ARS has no distribution; it explores by changing its weights")
 
 
 class _QValues(Head):

@@ -1,6 +1,7 @@
 """Bringing in torch and Stable-Baselines3, and keeping them quiet."""
 
 import contextlib
+import os
 import sys
 import warnings
 from collections.abc import Iterator
@@ -25,4 +26,17 @@ def quietly() -> Iterator[None]:
 
     with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
         warnings.simplefilter("ignore")
+        yield
+
+
+@contextlib.contextmanager
+def without_native_output() -> Iterator[None]:
+    """Discard what is written to the process's standard output meanwhile, also by C++."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # a windowed program has none
+            print(end="", flush=True)
+            stack.callback(os.close, original := os.dup(1))
+            stack.callback(os.close, nowhere := os.open(os.devnull, os.O_WRONLY))
+            stack.callback(os.dup2, original, 1)
+            os.dup2(nowhere, 1)
         yield

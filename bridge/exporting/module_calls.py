@@ -2,18 +2,21 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from functools import reduce
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
+from bridge.arrays import Shape
 from bridge.errors import BridgeError, listing
 from bridge.exporting.libraries import is_instance
 from bridge.exporting.torch_graphs import Graph, Tensors, input_name
-from bridge.spec import Box, Group, NamedSpaces
+from bridge.spec import Box, Group, NamedSpaces, StateInput
 
 LONE_RESULT = "action"
 STATE_IN, STATE_OUT = "state_in", "state_out"
+IS_INIT = "is_init"  # TorchRL's mark on an episode's first step
 
 
 def is_tensordict_module(module: nn.Module) -> bool:
@@ -29,35 +32,60 @@ def output_name(result: str) -> str:
     return f"out/{result}"
 
 
+def state_port(name: str, shape: Shape, batch_axis: Literal[0, 1] = 0) -> StateInput:
+    return StateInput(f"{STATE_IN}/{name}", shape, f"{STATE_OUT}/{name}", batch_axis=batch_axis)
+
+
 class ModuleGraph(Graph):
     """A user's module as a graph.
 
     Attributes:
+        memory: The ports for what it carries by itself, by the buffer's name or TensorDict's key.
         kept: The results that become outputs; all of them while this is None.
+        one_hot: The results that mark a choice, and become its index.
     """
 
-    def __init__(self, module: nn.Module, observations: NamedSpaces) -> None:
+    def __init__(
+        self,
+        module: nn.Module,
+        observations: NamedSpaces,
+        memory: Mapping[str, StateInput] | None = None,
+    ) -> None:
         super().__init__()
         self.module: Any = module
         self.observations = observations
+        self.memory = memory or {}
         self.kept: list[str] | None = None
+        self.one_hot: list[str] = []
 
     def compute(self, inputs: Tensors) -> Tensors:
         observed = {name: inputs[input_name(name)] for name in self.observations.leaves}
-        state: Tensors = {}
+        remembered = {name: inputs[port.name] for name, port in self.memory.items()}
         if is_tensordict_module(self.module):
-            results = self._call_with_tensordict(observed)
+            results = self._call_with_tensordict(observed | remembered)
+            state = {str(p.output): results.pop(f"next/{n}") for n, p in self.memory.items()}
         else:
+            for name, value in remembered.items():
+                setattr(*self._attribute(name), value.clone())
             results, state = self._call_plainly(observed, inputs.get(STATE_IN))
+            state |= {str(p.output): getattr(*self._attribute(n)) for n, p in self.memory.items()}
+        results |= {name: results[name].float().argmax(-1) for name in self.one_hot}
         return {output_name(name): results[name] for name in self.kept or results} | state
 
-    def _call_with_tensordict(self, observed: Tensors) -> Tensors:
+    def _attribute(self, path: str) -> tuple[Any, str]:
+        *owners, name = path.split(".")
+        return reduce(getattr, owners, self.module), name
+
+    def _call_with_tensordict(self, given: Tensors) -> Tensors:
         from tensordict import TensorDict
         from tensordict.nn import InteractionType, set_interaction_type
 
-        keyed = {key: observed[joined(key)] for key in self.module.in_keys}
+        agents = next(iter(given.values())).shape[:1]
+        if self.memory:  # a fresh agent's memory is zeros, which is all that this flag would do
+            given = {IS_INIT: torch.zeros(*agents, 1, dtype=torch.bool)} | given
+        keyed = {key: given[joined(key)] for key in self.module.in_keys}
         with set_interaction_type(InteractionType.DETERMINISTIC):
-            results = self.module(TensorDict(keyed, next(iter(keyed.values())).shape[:1]))
+            results = self.module(TensorDict(keyed, agents))
         found = {joined(key): results.get(key, None) for key in self.module.out_keys}
         return {name: value for name, value in found.items() if isinstance(value, Tensor)}
 
@@ -78,7 +106,10 @@ class ModuleGraph(Graph):
         """A Tuple's members go by position; a Dict's by parameter name, or else as one dict."""
         if self.observations.is_bare or Group("", "tuple") in self.observations.groups:
             return list(observed.values())
-        leading = list(inspect.signature(self.module.forward).parameters)[: len(observed)]
+        if schema := getattr(self.module.forward, "schema", None):  # TorchScript, with `self` first
+            leading = [argument.name for argument in schema.arguments][1 : 1 + len(observed)]
+        else:
+            leading = list(inspect.signature(self.module.forward).parameters)[: len(observed)]
         return [observed[name] for name in leading] if set(leading) == set(observed) else [observed]
 
 

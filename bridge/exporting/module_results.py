@@ -8,7 +8,7 @@ from bridge.exporting.module_calls import LONE_RESULT, STATE_OUT, box_of, output
 from bridge.exporting.options import Options
 from bridge.exporting.torch_graphs import EXAMPLE_BATCH, Tensors
 from bridge.readers.layout import BOX_RULES, Layout
-from bridge.spec import NamedSpaces
+from bridge.spec import Discrete, NamedSpaces
 
 _KINDS = ("finished", "means-logits", "means-spreads-logits")
 # By preference. Where an actor has `mean_action`, its `action` is a random draw.
@@ -32,7 +32,11 @@ class Chosen:
 
 def choose_results(outputs: Tensors, options: Options, *, is_keyed: bool) -> Chosen:
     """Decide from one batch of `outputs`, or refuse where they allow two readings."""
-    results = {n.removeprefix(output_name("")): v for n, v in outputs.items() if n != STATE_OUT}
+    results = {
+        n.removeprefix(output_name("")): v
+        for n, v in outputs.items()
+        if not n.startswith(STATE_OUT)
+    }
     given = options.given.actions
     names = _action_results(list(results), given, is_keyed=is_keyed)
     extras = [name for name in _CRITIC_KEYS if name in results and name not in names]
@@ -57,6 +61,18 @@ def choose_results(outputs: Tensors, options: Options, *, is_keyed: bool) -> Cho
         )
     box_rule = _keyword("box_rule", options.box_rule, list(BOX_RULES))
     return Chosen(names, extras, given, kind or "finished", box_rule)
+
+
+def one_hot_results(outputs: Tensors, given: NamedSpaces | None) -> list[str]:
+    """The results with a whole number for each choice of a Discrete action, as TorchRL gives."""
+    return [
+        name
+        for name, space in (given.leaves if given else {}).items()
+        if isinstance(space, Discrete)
+        and (rows := outputs.get(output_name(name))) is not None
+        and not rows.is_floating_point()
+        and rows.shape[1:] == (space.n,) != (1,)
+    ]
 
 
 def _action_results(results: list[str], given: NamedSpaces | None, *, is_keyed: bool) -> list[str]:

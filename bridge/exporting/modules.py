@@ -1,4 +1,4 @@
-"""The graph and the Spec of a TensorDict actor or critic, or of a plain torch module."""
+"""The graph and the Spec of a TensorDict actor or critic, a torch module or TorchScript."""
 
 from functools import partial
 from pathlib import Path
@@ -11,14 +11,17 @@ from torch import Tensor, nn
 
 from bridge.arrays import Array, to_plain
 from bridge.decoding import decode
-from bridge.errors import BridgeError, listing
+from bridge.errors import BridgeError, first_line, listing
 from bridge.exporting import module_calls as calls
-from bridge.exporting.module_calls import STATE_IN, STATE_OUT, ModuleGraph, output_name
-from bridge.exporting.module_results import choose_results
+from bridge.exporting.module_calls import IS_INIT, STATE_IN, STATE_OUT, ModuleGraph, output_name
+from bridge.exporting.module_memory import memory_in_buffers, memory_in_keys
+from bridge.exporting.module_results import choose_results, one_hot_results
+from bridge.exporting.operations import RECORDED_BATCH, ReplayedGraph
 from bridge.exporting.options import Options
 from bridge.exporting.torch_graphs import (
     EXAMPLE_BATCH,
     Draft,
+    Graph,
     Tensors,
     fresh_state,
     frozen_copy,
@@ -27,6 +30,7 @@ from bridge.exporting.torch_graphs import (
     surviving,
     to_onnx,
 )
+from bridge.files import StrPath
 from bridge.models import OnnxModel
 from bridge.parity.episodes import Runs
 from bridge.readers.layout import read_layout
@@ -48,39 +52,63 @@ from bridge.spec import (
 from bridge.traces import Trace
 
 
+def draft_torchscript(path: StrPath, options: Options) -> Draft:
+    try:
+        module = torch.jit.load(str(path), map_location="cpu")  # type: ignore[no-untyped-call]
+    except Exception as error:  # its code may raise anything
+        raise BridgeError(
+            f"{path}: torch cannot load this TorchScript ({first_line(error)}). Use the release of "
+            "torch that saved it, or a later one."
+        ) from None
+    return draft_module(module, options)
+
+
 def draft_module(module: nn.Module, options: Options) -> Draft:
-    is_keyed = calls.is_tensordict_module(module)
-    kind = "TensorDict module" if is_keyed else "torch module"
+    is_keyed, is_script = (
+        calls.is_tensordict_module(module),
+        isinstance(module, torch.jit.ScriptModule),
+    )
+    kind = f"{'TensorDict' if is_keyed else 'TorchScript' if is_script else 'torch'} module"
     options.refuse("vec_normalize", "frame_stack", "algorithm", kind=f"a {kind}")
     observations, indices = _observations(options)
+    module, size, memory = frozen_copy(module).float(), options.state_size, {}
     if is_keyed:
         options.refuse("state_size", kind=f"a {kind}")
-        observations = _under_its_keys(observations, module)
+        memory = memory_in_keys(module, observations)
+        observations = _under_its_keys(observations, module, [*memory, IS_INIT] if memory else [])
         if observations.is_bare:
             indices = dict(zip(observations.leaves, indices.values(), strict=False))
-    size = options.state_size
-    states = [StateInput(STATE_IN, (size,), STATE_OUT)] if size else []
-    example = {
-        input_name(name): _tensor(np.zeros((EXAMPLE_BATCH, *space.array_shape)), space)
-        for name, space in observations.leaves.items()
-    } | {state.name: fresh_state(state, EXAMPLE_BATCH) for state in states}
-    network = ModuleGraph(frozen_copy(module).float(), observations)
+    elif not size:
+        memory = memory_in_buffers(module, observations, _zeros(observations, [], 1))
+    states = [StateInput(STATE_IN, (size,), STATE_OUT)] if size else list(memory.values())
+    example = _zeros(observations, states, EXAMPLE_BATCH)
+    network = ModuleGraph(module, observations, memory)
+    network.one_hot = one_hot_results(run_eagerly(network, example), options.given.actions)
     chosen = choose_results(run_eagerly(network, example), options, is_keyed=is_keyed)
     network.kept = [*chosen.results, *chosen.extras]
-    graph = to_onnx(network, example, states)
-    layout = chosen.layout([(STATE_IN, STATE_OUT)] if size else [])
+    traceable: Graph = network
+    if is_script or memory:
+        traceable = ReplayedGraph(network, _zeros(observations, states, RECORDED_BATCH))
+    graph = to_onnx(traceable, example, states)
+    states = list(surviving(graph, states))
+    layout = chosen.layout([(state.name, str(state.output)) for state in states])
     read = read_layout(OnnxModel(Path("model"), graph), LoadArguments(chosen.actions), layout)
-    ports = (ObservationInput(input_name(name), (Part(name),)) for name in observations.leaves)
+    ports = [ObservationInput(input_name(name), (Part(name),)) for name in observations.leaves]
     spec = Spec(
         exporter=f"policy-bridge export of a {kind}",
         observations=tuple(Observation(name, s) for name, s in observations.leaves.items()),
-        inputs=surviving(graph, [*ports, *states]),
+        inputs=(*surviving(graph, ports), *states),
         outputs=read.outputs,
         actions=tuple(_with_spread(action, network.module) for action in read.actions),
         extras=tuple(Extra(name, output_name(name)) for name in chosen.extras),
         observation_groups=observations.groups,
         action_groups=chosen.actions.groups,
         decision_period=options.decision_period,
+        assumptions=(
+            f"The buffers {listing(memory)} are memory, and zeros when an episode starts.",
+        )
+        if memory and not is_keyed
+        else (),
     )
     return Draft(graph, spec, partial(_play_alone, network, spec), known_rows=indices)
 
@@ -90,8 +118,9 @@ def _observations(options: Options) -> tuple[NamedSpaces, dict[str, Array]]:
     given = options.given.observations
     if (given is None) == (options.example is None):
         raise BridgeError(
-            "a torch module does not know its observations: expected either observation_space or "
-            f"example, a batch of them, got {'neither' if given is None else 'both'}."
+            "a torch module does not know its observations: expected either observation_space "
+            f"(--observation-space) or example, a batch of them, "
+            f"got {'neither' if given is None else 'both'}."
         )
     if given:
         return given, {}
@@ -100,15 +129,9 @@ def _observations(options: Options) -> tuple[NamedSpaces, dict[str, Array]]:
     return spaces, {name: rows.cpu().numpy() for name, rows in whole.items()}
 
 
-def _under_its_keys(given: NamedSpaces, module: Any) -> NamedSpaces:
-    """Just the observations that a TensorDict module reads."""
-    names = list(dict.fromkeys(map(calls.joined, module.in_keys)))
-    written = set(map(calls.joined, module.out_keys))
-    if carried := [name for name in names if f"next/{name}" in written]:
-        raise BridgeError(
-            f"model: it carries {listing(carried)} from step to step. Wrap it in a plain module "
-            "that takes and returns that memory as one tensor, and give state_size."
-        )
+def _under_its_keys(given: NamedSpaces, module: Any, supplied: list[str]) -> NamedSpaces:
+    """Just the observations that a TensorDict module reads, without those that we supply."""
+    names = [n for n in dict.fromkeys(map(calls.joined, module.in_keys)) if n not in supplied]
     if given.is_bare and len(names) == 1:
         return NamedSpaces.bare(names[0], *given.leaves.values())
     if not given.leaves.keys() >= set(names):
@@ -117,6 +140,13 @@ def _under_its_keys(given: NamedSpaces, module: Any) -> NamedSpaces:
             f"got {listing(given.leaves)}."
         )
     return NamedSpaces({name: given.leaves[name] for name in names})
+
+
+def _zeros(observations: NamedSpaces, states: list[StateInput], agents: int) -> Tensors:
+    return {
+        input_name(name): _tensor(np.zeros((agents, *space.array_shape)), space)
+        for name, space in observations.leaves.items()
+    } | {state.name: fresh_state(state, agents) for state in states}
 
 
 def _tensor(values: Array, space: Space) -> Tensor:
@@ -137,18 +167,18 @@ def _with_spread(action: Action, module: nn.Module) -> Action:
 
 def _play_alone(network: ModuleGraph, spec: Spec, trace: Trace) -> dict[str, Array]:
     """The module's own results, a row at a time, so that rows that affect each other show."""
-    episodes = Runs.of_episodes(trace)
+    episodes, states = Runs.of_episodes(trace), {*spec.state_inputs, *network.memory.values()}
     results: dict[int, Tensors] = {}
     state: Tensors = {}
     for row, begins in zip(episodes.order, episodes.begins, strict=True):
         if begins:
-            state = {port.name: fresh_state(port, 1) for port in spec.state_inputs}
+            state = {port.name: fresh_state(port, 1) for port in states}
         observed = {
             input_name(entry.name): _tensor(trace.observations[entry.name][[row]], entry.space)
             for entry in spec.observations
         }
         results[row] = run_eagerly(network, observed | state)
-        state = {STATE_IN: results[row][STATE_OUT]} if state else {}
+        state = {port.name: results[row][str(port.output)] for port in states}
     outputs = {
         output.name: np.stack(
             [results[row][output.name].numpy().ravel() for row in sorted(results)]

@@ -88,6 +88,7 @@ def trace_callback(
 
     Training's own actions are sampled, and come from weights that keep changing. So it keeps
     the game's last observations, and records what the final policy's `predict` does with them.
+    It also keeps the actions that moved the game, so the trace is a reference for `drift`.
 
     Args:
         path: A .npz or .jsonl file.
@@ -109,7 +110,7 @@ def _one_row(
     try:
         return {
             name: np.array(member, leaf.array_dtype).reshape(1, *leaf.array_shape)
-            for (name, leaf), member in zip(leaves.items(), _members(space, value), strict=True)
+            for (name, leaf), member in zip(leaves.items(), leaf_values(space, value), strict=True)
         }
     except (LookupError, TypeError, ValueError):
         raise BridgeError(
@@ -117,10 +118,11 @@ def _one_row(
         ) from None
 
 
-def _members(space: gym.Space[Any], value: Any) -> Iterator[Any]:
+def leaf_values(space: gym.Space[Any], value: Any) -> Iterator[Any]:
+    """The members of a value of `space`, in the order of its leaves."""
     if isinstance(space, gym.Dict | gym.Tuple):
         parts = space.spaces.items() if isinstance(space, gym.Dict) else enumerate(space.spaces)
         for key, part in parts:
-            yield from _members(part, value[key])
+            yield from leaf_values(part, value[key])
     else:
         yield value

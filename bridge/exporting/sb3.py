@@ -1,5 +1,6 @@
 """The graph and the Spec of a Stable-Baselines3 model."""
 
+from collections.abc import Iterator
 from itertools import accumulate
 
 import torch
@@ -9,6 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import preprocess_obs
 from torch import nn
 
+from bridge.errors import listing
 from bridge.exporting.checkpoints import load_checkpoint
 from bridge.exporting.folding import Preprocessor
 from bridge.exporting.heads import Head, head_for
@@ -92,10 +94,34 @@ def draft_sb3(model: BaseAlgorithm, options: Options) -> Draft:
         extras=head.extras,
         observation_groups=trainer.observations.groups,
         action_groups=trainer.actions.groups,
-        decision_period=options.decision_period,
-        assumptions=(*([] if options.given.actions else [_UNNAMED]), *trainer.pipeline.assumptions),
+        decision_period=options.decision_period or trainer.game.decision_period,
+        assumptions=tuple(_assumptions(trainer, options)),
     )
-    return Draft(graph, spec, trainer.replay, takes_masks=isinstance(model, MaskablePPO))
+    takes_masks, warnings = isinstance(model, MaskablePPO), tuple(_contradictions(trainer, options))
+    return Draft(graph, spec, trainer.replay, takes_masks, warnings=warnings)
+
+
+def _assumptions(trainer: Trainer, options: Options) -> Iterator[str]:
+    if not options.given.actions and trainer.actions is not trainer.game.actions:
+        yield _UNNAMED
+    if trainer.game.doubt_of_period and not options.decision_period:
+        yield trainer.game.doubt_of_period
+    yield from trainer.pipeline.assumptions
+
+
+def _contradictions(trainer: Trainer, options: Options) -> Iterator[str]:
+    """Where an argument overrides what the model's own game says."""
+    given, game = list(trainer.actions.leaves), trainer.game
+    if game.actions and given != (own := list(game.actions.leaves)) and set(given) == set(own):
+        yield (
+            f"action_space lists {listing(given)}, but training merged {listing(own)}, so the game "
+            "will get wrong actions. Leave action_space out."
+        )
+    if game.decision_period and options.decision_period not in (None, game.decision_period):
+        yield (
+            f"decision_period is {options.decision_period}, but training's action_repeat was "
+            f"{game.decision_period}. Leave it out."
+        )
 
 
 def _action(part: ActionSlice, trainer: Trainer, head: Head) -> Action:

@@ -48,7 +48,8 @@ def check_against_trainer(path: Path, content: bytes, draft: "Draft") -> Agreeme
         raise BridgeError(
             "the export differs from the trainer, so nothing was written. With the export as the "
             f"source, {error}. Look for a policy that overrides how actions are chosen, or for an "
-            "`if` on a tensor's value, of which tracing keeps one branch.",
+            "`if` on a tensor's value, of which tracing keeps one branch. Memory must be in "
+            "buffers shaped [1, ...] or [layers, 1, size], or be passed in (state_size).",
             "export_mismatch",
         ) from None
 

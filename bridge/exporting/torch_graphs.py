@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
-from unittest import mock
 
 import onnx
 import torch
@@ -16,11 +15,13 @@ from torch.overrides import TorchFunctionMode
 from bridge._version import __version__
 from bridge.arrays import Array
 from bridge.errors import BridgeError, first_line
+from bridge.exporting.libraries import without_native_output
 from bridge.models import PRODUCER, OnnxModel
 from bridge.spec import Input, Spec, StateInput
 from bridge.traces import Trace
 
 Tensors = dict[str, Tensor]
+InputT = TypeVar("InputT", bound=Input)
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 _OPSET = 17
@@ -41,6 +42,7 @@ class Draft:
     trainer_actions: Callable[[Trace], dict[str, Array]]
     takes_masks: bool = False
     known_rows: Mapping[str, Array] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
 
 class Graph(nn.Module):
@@ -114,7 +116,7 @@ def to_onnx(graph: Graph, example: Tensors, states: Sequence[StateInput]) -> onn
     file = io.BytesIO()
     try:
         # On failure torch prints its whole graph, from C++, and has no switch to stop that.
-        with mock.patch.object(torch._C, "_jit_onnx_log", create=True):
+        with without_native_output():
             torch.onnx.export(
                 graph.eval(),
                 tuple(example.values()),
@@ -136,7 +138,7 @@ def to_onnx(graph: Graph, example: Tensors, states: Sequence[StateInput]) -> onn
     return model
 
 
-def surviving(model: onnx.ModelProto, ports: Sequence[Input]) -> tuple[Input, ...]:
+def surviving(model: onnx.ModelProto, ports: Sequence[InputT]) -> tuple[InputT, ...]:
     """Those of `ports` that `to_onnx` did not leave out."""
     names = {port.name for port in model.graph.input}
     return tuple(port for port in ports if port.name in names)

@@ -13,6 +13,7 @@ from bridge.arrays import Array, Shape
 from bridge.errors import BridgeError, listing
 from bridge.exporting import merging, replay
 from bridge.exporting.checkpoints import algorithm_name, check_algorithm
+from bridge.exporting.games import GameFacts, read_game
 from bridge.exporting.options import Options
 from bridge.exporting.pipeline import find_pipeline
 from bridge.exporting.stages import LONE, Pipeline, Stacking, members, shapes
@@ -42,13 +43,16 @@ class Trainer:
     merged: Space
     actions: NamedSpaces
     slices: list[merging.ActionSlice]
+    game: GameFacts
 
     @classmethod
     def of(cls, model: BaseAlgorithm, options: Options) -> "Trainer":
         algorithm, given = algorithm_name(model), options.given
         check_algorithm(given.algorithm, algorithm)
         merged = merged_space(model)
-        actions = given.actions or NamedSpaces.bare("action", merged)
+        facts = read_game(model)
+        actions = given.actions or _if_they_merge(facts.actions, merged)
+        actions = actions or NamedSpaces.bare("action", merged)
         slices = merging.slice_actions(merged, actions)
         keys, game = {}, None
         if given.observations:
@@ -64,7 +68,7 @@ class Trainer:
         keys = keys or {key: key for key in pipeline.spaces}
         own = copy.copy(model)
         own.policy = frozen_copy(model.policy)
-        return cls(own, algorithm, pipeline, observations, keys, merged, actions, slices)
+        return cls(own, algorithm, pipeline, observations, keys, merged, actions, slices, facts)
 
     @property
     def thresholds(self) -> bool:
@@ -122,6 +126,16 @@ def merged_space(model: BaseAlgorithm) -> Space:
     if isinstance(space, Box) and space.array_dtype.kind != "f":
         return Box(space.shape, space.low, space.high)
     return space
+
+
+def _if_they_merge(actions: NamedSpaces | None, merged: Space) -> NamedSpaces | None:
+    """A wrapper of the user's may have changed the game's actions, which then stay unnamed."""
+    try:
+        for part in merging.slice_actions(merged, actions) if actions else ():
+            merging.with_trained_bounds(part, merged)
+    except BridgeError:
+        return None
+    return actions
 
 
 def match_keys(names: Iterable[str], model: BaseAlgorithm) -> dict[str, str]:

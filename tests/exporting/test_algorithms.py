@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from sb3_contrib import QRDQN, TQC, TRPO, MaskablePPO, RecurrentPPO
+from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 
 import bridge
@@ -159,3 +159,24 @@ def test_a_quantile_networks_q_values_are_an_extra(exported):
     expected = model.policy.quantile_net(torch.tensor(OBSERVATION)).mean(1).detach()
     q_values = exported(model).step(OBSERVATION, extras=["q_values"]).extras["q_values"]
     np.testing.assert_allclose(q_values, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "policy", "space"),
+    [
+        (ARS, "LinearPolicy", UNEVEN_BOX),
+        (ARS, "MlpPolicy", UNEVEN_BOX),
+        (ARS, "MlpPolicy", spaces.Discrete(3)),
+        (CrossQ, "MlpPolicy", UNEVEN_BOX),
+    ],
+)
+def test_ars_and_crossq_checkpoints(saved, exported, algorithm, policy, space):
+    settings = {"n_delta": 2, "zero_policy": False} if algorithm is ARS else {"learning_starts": 28}
+    model = algorithm(
+        policy,
+        toys(VECTOR, space),
+        policy_kwargs=None if policy == "LinearPolicy" else {"net_arch": [8]},
+        seed=1,
+        **settings,
+    )
+    assert_plays_alike(model, exported(saved(model.learn(32))[0]))

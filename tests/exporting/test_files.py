@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -14,14 +15,13 @@ import onnxruntime
 import pytest
 import torch
 from gymnasium import spaces
-from sb3_contrib import ARS
 from stable_baselines3 import PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 import bridge
-from tests.support.training import VECTOR, Toy, assert_plays_alike, toys, train
+from tests.support.training import VECTOR, assert_plays_alike, toys, train
 
 GODOT_SPACE = json.dumps(
     {
@@ -114,8 +114,7 @@ def test_a_checkpoint_loads_without_its_replay_buffer(saved, exported):
 
 
 def test_other_objects_are_refused(model, exported):
-    ars = ARS("LinearPolicy", Toy())
-    for wrong, message in ((model.policy, "whole"), (ars, "got ARS"), (None, "got None")):
+    for wrong, message in ((model.policy, "whole"), (None, "got None")):
         with pytest.raises(bridge.BridgeError, match=message):
             exported(wrong)
 
@@ -192,3 +191,30 @@ def test_without_torch_the_names_import_and_the_command_names_the_extra(tmp_path
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 2
     assert 'pip install ".[export]"' in result.stderr
+
+
+def test_no_file_of_the_users_is_lost(model, tmp_path, recwarn):
+    path, sidecar = tmp_path / "policy.onnx", tmp_path / "policy.bridge.json"
+    path.write_bytes(b"another tool's model")
+    bridge.export(model, path)
+    assert "kept as policy.onnx.bak" in str(recwarn.pop(UserWarning).message)
+    assert (tmp_path / "policy.onnx.bak").read_bytes() == b"another tool's model"
+    bridge.export(model, path, decision_period=2)  # an earlier export is only replaced
+    assert len(list(tmp_path.iterdir())) == 3
+    sidecar.write_text(edited := sidecar.read_text().replace('period": 2', 'period": 5'))
+    bridge.export(model, path)
+    assert "settings that no export wrote" in str(recwarn.pop(UserWarning).message)
+    assert (tmp_path / "policy.bridge.json.bak").read_text() == edited
+
+
+def test_statistics_of_an_early_release(saved, exported, monkeypatch):
+    model = train(PPO, VecNormalize(toys(spaces.Dict({"a": VECTOR, "b": VECTOR}))))
+    checkpoint, statistics = saved(model)
+    old = pickle.loads(statistics.read_bytes())
+    # Those had no `norm_obs_keys`, and spaces of `gym`, which are no Gymnasium spaces.
+    del vars(old)["norm_obs_keys"]
+    box = SimpleNamespace(low=VECTOR.low, high=VECTOR.high)
+    old.observation_space = SimpleNamespace(spaces={"a": box, "b": box})
+    monkeypatch.setattr(VecNormalize, "__getstate__", lambda self: vars(self))
+    statistics.write_bytes(pickle.dumps(old))
+    assert_plays_alike(model, exported(checkpoint, vec_normalize=statistics))

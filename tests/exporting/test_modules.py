@@ -158,13 +158,17 @@ def test_several_observations_go_by_parameter_name_or_in_one_dict(kind, exported
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_compiled_module_is_exported_and_a_scripted_one_refused(exported):
+def test_a_compiled_or_scripted_module_is_exported(exported):
     module, gear, speed = Gears(), torch.tensor([3, 0, 1]), torch.randn(3, 3)
     example = {"gear": gear, "speed": speed}
     policy = exported(torch.compile(module, backend="eager"), example=example)
     assert_close(policy.step(example).actions["action"], module(speed, gear))
-    with pytest.raises(bridge.BridgeError, match="got TorchScript"):
-        exported(torch.jit.script(module), example=example)
+    scripted = exported(torch.jit.script(module), example=example)
+    np.testing.assert_allclose(
+        scripted.step({"gear": gear.numpy(), "speed": speed.numpy()}).actions["action"],
+        module(gear=gear, speed=speed).detach(),
+        atol=1e-6,
+    )
 
 
 def test_agents_never_affect_each_other(exported):
@@ -223,7 +227,7 @@ def test_a_refused_module_writes_and_prints_nothing(function, options, message, 
     [
         (["other"], ["action"], "expected the module's in_keys, 'other'"),
         (["pose"], ["left", "right"], "Dict action_space"),
-        (["pose"], ["action", ("next", "pose")], "carries 'pose'"),
+        (["pose", "mood"], ["action", ("next", "mood")], "carries 'mood'"),
     ],
 )
 def test_keys_that_cannot_be_understood_are_refused(in_keys, out_keys, message, exported):

@@ -122,3 +122,12 @@ def test_the_callback_does_not_change_what_is_learnt(tmp_path):
     plain = train(PPO, toys())
     recorded = train(PPO, toys(), callback=bridge.trace_callback(tmp_path / "run.npz"))
     assert np.array_equal(*(model.policy.parameters_to_vector() for model in (plain, recorded)))
+
+
+@pytest.mark.parametrize("algorithm", [PPO, SAC])
+def test_the_callback_keeps_the_actions_that_moved_the_game(tmp_path, algorithm):
+    env = toys()
+    train(algorithm, env, callback=bridge.trace_callback(tmp_path / "trace.npz"))
+    trace, received = read_trace(tmp_path / "trace.npz"), [game.received for game in env.envs]
+    np.testing.assert_allclose(trace.applied["action"][-2:], received, atol=1e-6)
+    assert not np.allclose(trace.actions["action"][-2:], received)

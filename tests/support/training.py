@@ -1,6 +1,7 @@
 """Toy games, and real Stable-Baselines3 models trained on them for a few steps."""
 
 import copy
+import importlib
 
 import gymnasium
 import numpy as np
@@ -10,6 +11,8 @@ from sb3_contrib import QRDQN, TQC, TRPO, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv
+
+from tests.support.tools import missing
 
 torch.set_num_threads(1)
 
@@ -80,6 +83,14 @@ class SmallCnn(BaseFeaturesExtractor):
 
     def forward(self, images):
         return self.convolution(images).flatten(1)
+
+
+def require_trainer(module):
+    """A module of a trainer that only the slow tests need."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        return missing(f"{error.name} is not installed")
 
 
 def image(*shape):
