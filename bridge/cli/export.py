@@ -64,8 +64,8 @@ def export(
 ) -> None:
     """Export a Stable-Baselines3 checkpoint or TorchScript as ONNX, with its sidecar.
 
-    Loading either runs code, as does a VecNormalize file, so it must be trusted: export only files
-    that you would run as programs.
+    A checkpoint is a pickle, and so is a VecNormalize file. Loading one runs code, so it must be
+    trusted, as must TorchScript: export only files that you would run as programs.
 
     The algorithm is read from the checkpoint. Nothing is written unless the export gives the same
     actions as the trainer.

@@ -9,6 +9,7 @@ from bridge.arrays import Array
 from bridge.spec import Box, Space, Spec
 
 _SMALLEST_IMAGE_SIDE = 8
+_MOST_CHOICES = 64
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Columns:
         self.actions = spec.action_spaces.leaves
         entries = [entry for name, space in self.actions.items() for entry in _entries(name, space)]
         choices = [n for space in self.actions.values() for n in space.branches or [1] * space.size]
-        rows = _ranges([count if count > 2 else 1 for count in choices])
+        rows = _ranges([count if _is_one_hot(count) else 1 for count in choices])
         self.controls = list(map(Control, entries, rows))
 
     def action_rows(self, actions: dict[str, Array]) -> Array:
@@ -66,12 +67,19 @@ class Columns:
             for values, start, count in zip(
                 actions[name].T, space.starts, space.branches, strict=False
             ):
-                chosen = values - start == np.arange(count)[:, None]
-                rows.append(chosen if count > 2 else 2.0 * chosen[-1:] - 1)
+                if _is_one_hot(count):
+                    rows.append(values - start == np.arange(count)[:, None])
+                else:
+                    rows.append(2 * (values[None] - start) / max(count - 1, 1) - 1)
         return np.concatenate(rows, dtype=np.float32)
 
     def control_of(self, row: int) -> Control:
         return next(control for control in self.controls if row in control.rows)
+
+
+def _is_one_hot(choices: int) -> bool:
+    """Whether each choice gets a row. Very many choices count as one number."""
+    return 2 < choices <= _MOST_CHOICES
 
 
 def _is_image(space: Box) -> bool:

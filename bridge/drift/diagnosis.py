@@ -95,7 +95,7 @@ class Diagnosis:
 
 
 def diagnose(policy: Policy, trace: Trace, reference: Trace | None = None) -> Diagnosis:
-    """Only the policy's names, spaces and statistics are read: it is never run.
+    """Only the policy's names, spaces and statistics are read: its actions play no part.
 
     Raises:
         BridgeError: A trace is not one for this policy, or is too short to compare.

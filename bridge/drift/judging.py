@@ -8,7 +8,7 @@ from bridge.arrays import Array
 from bridge.drift.columns import Columns
 from bridge.drift.faults import Fault
 from bridge.drift.findings import Finding, named
-from bridge.drift.levels import Levels, is_stuck, is_usual, stuck
+from bridge.drift.levels import Constants, Levels, stuck
 from bridge.drift.misfit import Misfit, Yardstick
 from bridge.drift.recording import Recording
 from bridge.drift.search import Search, Trial
@@ -17,6 +17,7 @@ from bridge.errors import BridgeError
 
 _LEAST_STEPS, _LEAST_REFERENCE_STEPS = 20, 100
 _FEW_STEPS = 1000
+_MOST_NUMBERS = 3000  # the work grows with their square
 _LEAST_MERIT = 1.0
 _MOST_ALTERNATIVES = 3
 # In the unit of `Misfit`: a relation that left under 14% unexplained, and now leaves over 67%.
@@ -47,6 +48,12 @@ def judge_motion(
 ) -> Judgement:
     _check_length("the trace", game, _LEAST_STEPS)
     _check_length("the reference", healthy, _LEAST_REFERENCE_STEPS)
+    if len(columns.numbers) > _MOST_NUMBERS:
+        raise BridgeError(
+            f"expected at most {_MOST_NUMBERS:,} observed numbers outside images, to compare with "
+            f"a reference, got {len(columns.numbers):,}. Leave the reference out.",
+            "too_large",
+        )
     if not (reference := healthy.motion()).change.any():
         limit = "No number moves in the reference, so their motion was not compared."
         return Judgement(wrong_size(game.surplus, columns), limits=[limit])
@@ -54,30 +61,16 @@ def judge_motion(
     judgement = Judgement(limits=_limits(search, game, healthy), search=search)
     if game.surplus:
         return _place_surplus(judgement, search, game.surplus)
-    judgement = replace(judgement, trials=search.best_trials())
-    proven = [trial for trial in judgement.trials if _is_proven(trial, search)]
-
-    def is_stuck_as(row: int, place: int) -> bool:
-        return is_stuck(levels.lowest[row], levels.steps, healthy.values[:, place])
-
-    def explains_constant(fault: Fault, row: int) -> bool:
-        """An order may have put an idle flag here, or a constant was inserted or pads the end."""
-        if fault.cause != "order" or row not in fault.sources:
-            return False
-        is_padding = len(fault.rows) > 3 and (fault.shift, row) in (
-            (1, fault.rows[0]),
-            (-1, fault.rows[-1]),
-        )
-        return is_padding or not is_stuck_as(row, fault.rows[fault.sources.index(row)])
-
-    stuck_rows = [row for row in levels.constants if is_stuck_as(row, row)]
-    # Another fault can keep a flag from ever being raised, but it cannot hold a speed still.
-    certain = [r for r in stuck_rows if not is_usual(levels.lowest[r], healthy.values[:, r])]
-    proven = [t for t in proven if all(explains_constant(t.fault, row) for row in certain)]
-    if proven:
-        return _with_cause(judgement, search, proven[0])
-    if stuck_rows:
-        finding = stuck(certain or stuck_rows, levels, columns, "In the reference it varies.")
+    trials = search.best_trials()
+    judgement = replace(judgement, trials=trials)
+    constants = Constants(levels, healthy)
+    possible = [trial for trial in trials if constants.allow(trial.fault)]
+    for trial in possible:
+        # A faint runner-up is no cause just because the strongest suspect was not proven.
+        if trial.merit >= possible[0].merit / 2 and _is_proven(trial, search):
+            return _with_cause(judgement, search, trial)
+    if constants.stuck:
+        finding = stuck(constants.stuck, levels, columns, "In the reference it varies.")
         return replace(judgement, finding=finding)
     if rows := _inexplicable(search):
         entries = [columns.numbers[row] for row in rows]
@@ -124,9 +117,8 @@ def _is_proven(trial: Trial, search: Search) -> bool:
     rows = list(fault.rows)
     if search.misfit.in_motion - trial.after.in_motion < _LEAST_MERIT:
         # Only the starts speak for it. If other numbers start elsewhere too, it is another level.
-        is_alone = len(rows) == 1 and trial.after.starts.sum() < 0.5
-        is_swap = len(fault.sources) > 0 and trial.after.starts.sum() < 0.5
-        return (is_alone or is_swap) and bool(yardstick.spreads[rows].any())
+        is_simple = len(rows) == 1 or fault.cause == "order"
+        return bool(is_simple and trial.after.starts.sum() < 0.5 and yardstick.spreads[rows].any())
     if fault.sources or trial.merit > search.misfit.in_motion / 3:
         return True
     reads_them = yardstick.relations.reads[:, rows].any(axis=1)

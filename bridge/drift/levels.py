@@ -6,6 +6,7 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.drift.columns import Columns
+from bridge.drift.faults import Fault
 from bridge.drift.findings import Finding, named
 from bridge.drift.recording import Recording
 from bridge.normalizers import Normalizers
@@ -41,7 +42,37 @@ class Levels:
         return rows if self.steps >= _LEAST_STEPS else []
 
 
-def is_stuck(value: float, steps: int, healthy: Array) -> bool:
+class Constants:
+    """The game's constants, beside a reference.
+
+    Attributes:
+        stuck: The numbers that should have moved.
+    """
+
+    def __init__(self, levels: Levels, healthy: Recording) -> None:
+        self._levels, self._healthy = levels, healthy.values
+        stuck = [row for row in levels.constants if self._is_stuck_at(row, row)]
+        # Another fault can keep a flag from ever being raised, but it cannot hold a speed still.
+        self._certain = [r for r in stuck if not _is_usual(levels.lowest[r], self._healthy[:, r])]
+        self.stuck = self._certain or stuck
+
+    def allow(self, fault: Fault) -> bool:
+        """Whether `fault` accounts for every constant that needs it."""
+        return all(self._is_explained(row, fault) for row in self._certain)
+
+    def _is_explained(self, row: int, fault: Fault) -> bool:
+        if fault.cause != "order" or row not in fault.sources:
+            return False
+        # A constant may have been inserted, or may pad the end after a dropped number.
+        ends = (1, fault.rows[0]), (-1, fault.rows[-1])
+        is_filler = len(fault.rows) > 3 and (fault.shift, row) in ends
+        return is_filler or not self._is_stuck_at(row, fault.rows[fault.sources.index(row)])
+
+    def _is_stuck_at(self, row: int, place: int) -> bool:
+        return _is_stuck(self._levels.lowest[row], self._levels.steps, self._healthy[:, place])
+
+
+def _is_stuck(value: float, steps: int, healthy: Array) -> bool:
     """Whether holding `value` for so many steps is far beyond any rest of the `healthy` number."""
     firsts = np.flatnonzero(np.append(True, healthy[1:] != healthy[:-1]))
     rests = np.diff(firsts, append=len(healthy))
@@ -51,10 +82,10 @@ def is_stuck(value: float, steps: int, healthy: Array) -> bool:
         return False
     # A poor player may never raise a flag such as "near the goal". A foot's contact is busier.
     is_busy = (healthy == value).mean() < 1 - _USUAL_VALUE_SHARE
-    return not is_usual(value, healthy) or bool(is_busy and np.median(at_value) <= _BRIEF_REST)
+    return not _is_usual(value, healthy) or bool(is_busy and np.median(at_value) <= _BRIEF_REST)
 
 
-def is_usual(value: float, healthy: Array) -> bool:
+def _is_usual(value: float, healthy: Array) -> bool:
     """Whether the number often has just this value, as a flag or an idle sensor does."""
     return bool((healthy == value).mean() >= _USUAL_VALUE_SHARE)
 

@@ -9,11 +9,11 @@ import torch
 import tree
 from gymnasium import spaces as gym
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.numpy import SMALL_NUMBER
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from bridge.errors import BridgeError, listing
 from bridge.exporting.adapters import Adapted, Adapter
@@ -22,6 +22,7 @@ from bridge.exporting.torch_graphs import Draft, frozen_copy
 from bridge.spec import Box, MultiBinary
 
 _SCORES = "action_dist_inputs"
+_FLATTEN, _FILTER = "FlattenObservations", "MeanStdFilter"
 # RLlib adds these by itself. They arrange a batch, and change no observation.
 _BATCHING = frozenset(
     {
@@ -42,17 +43,33 @@ _SQUASHED = (
 )
 
 
+class _WithoutNanGuards(TorchFunctionMode):
+    """DQN's dueling head skips infinite scores with operations that the tracer cannot write."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if func in (torch.nan_to_num, Tensor.nan_to_num):
+            return args[0]
+        func = torch.mean if func in (torch.nanmean, Tensor.nanmean) else func
+        return func(*args, **(kwargs or {}))
+
+
 class _Network(Adapter):
     def __init__(self, space: gym.Space[Any], module: Any, connectors: list[Any]) -> None:
         super().__init__(space)
         self.rl_module, self.fresh_state = module, module.get_initial_state()
-        self.flattens = any(isinstance(connector, FlattenObservations) for connector in connectors)
+        self.flattens = any(type(connector).__name__ == _FLATTEN for connector in connectors)
         self.filters = nn.Sequential(
-            *(_Filter(c) for c in connectors if isinstance(c, MeanStdFilter))
+            *(_Filter(c) for c in connectors if type(c).__name__ == _FILTER)
         )
         self.state_sizes = [int(np.prod(part.shape)) for part in tree.flatten(self.fresh_state)]
 
     def forward(self, *arguments: Any) -> Any:
+        with _WithoutNanGuards():
+            return self._step(arguments)
+
+    def _step(self, arguments: tuple[Any, ...]) -> Any:
         observed = self.sorted_observations(arguments)
         if self.flattens:
             obs = torch.cat([self._flat(name, value) for name, value in observed.items()], dim=1)
@@ -146,7 +163,7 @@ def _draft(
 ) -> Draft:
     module, (observation_space, action_space) = frozen_copy(module), spaces
     own = [connector for connector in connectors or () if type(connector).__name__ not in _BATCHING]
-    if unknown := [c for c in own if type(c) not in (FlattenObservations, MeanStdFilter)]:
+    if unknown := [c for c in own if type(c).__name__ not in (_FLATTEN, _FILTER)]:
         raise BridgeError(
             "model: expected no connectors but FlattenObservations and MeanStdFilter, got "
             f"{listing(type(connector).__name__ for connector in unknown)}. Give "

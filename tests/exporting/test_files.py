@@ -212,7 +212,7 @@ def test_statistics_of_an_early_release(saved, exported, monkeypatch):
     checkpoint, statistics = saved(model)
     old = pickle.loads(statistics.read_bytes())
     # Those had no `norm_obs_keys`, and spaces of `gym`, which are no Gymnasium spaces.
-    del vars(old)["norm_obs_keys"]
+    del vars(old)["norm_obs_keys"], vars(old)["venv"]
     box = SimpleNamespace(low=VECTOR.low, high=VECTOR.high)
     old.observation_space = SimpleNamespace(spaces={"a": box, "b": box})
     monkeypatch.setattr(VecNormalize, "__getstate__", lambda self: vars(self))

@@ -111,7 +111,8 @@ def test_an_skrl_agent(exported, observations, actions, kind, settings):
     agent = require_trainer("skrl.agents.torch.ppo").PPO(
         models={"policy": policy, "value": value}, cfg=scaling, **shared
     )
-    agent._observation_preprocessor(3 * torch.randn(50, policy.num_observations) + 1, train=True)
+    scaler = agent._observation_preprocessor
+    scaler(3 * torch.randn(50, len(scaler.running_mean)) + 1, train=True)
     exported_policy = exported(agent)
     for _ in range(10):
         obs = observations.sample()
