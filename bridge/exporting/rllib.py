@@ -12,6 +12,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.numpy import SMALL_NUMBER
+from ray.rllib.utils.spaces.space_utils import unbatch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -211,7 +212,7 @@ def _play(
             outputs[_SCORES] = outputs[_SCORES].tanh()
         outputs = to_env(batch=outputs, **step)
         actions = outputs.pop("actions")
-        answers.append(outputs.pop("actions_for_env", actions)[0])
+        answers.append(unbatch(outputs.pop("actions_for_env", actions))[0])
         extras = {key: values[0] for key, values in outputs.items()}
-        episode.add_env_step(following, actions[0], 0.0, extra_model_outputs=extras)
+        episode.add_env_step(following, unbatch(actions)[0], 0.0, extra_model_outputs=extras)
     return answers
