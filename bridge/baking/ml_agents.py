@@ -8,7 +8,7 @@ import onnx
 from bridge.arrays import Shape
 from bridge.baking.graph import Baked, bake, check_counted_from_zero, finish, lower_or_refuse
 from bridge.baking.sampling import DrawnNoise, merge_twins
-from bridge.errors import listing
+from bridge.errors import listing, warn_user
 from bridge.local_policy import LocalPolicy
 from bridge.lowering import Builder, Feeds, Results, Value
 from bridge.lowering.values import flat, split
@@ -16,6 +16,7 @@ from bridge.spec import (
     Action,
     Box,
     Columns,
+    ConstantInput,
     EncodingStep,
     Input,
     MaskInput,
@@ -53,11 +54,17 @@ def bake_for_ml_agents(policy: LocalPolicy, *, masks: bool = False) -> Baked:
     }
     choices, allowed, state = kinds["discrete"], {}, None
     if choices:
-        inputs.append(MaskInput("action_masks", tuple(action.name for action in choices)))
         widths = [sum(action.space.branches) for action in choices]
         shares = split(builder.input("action_masks", np.float32, (sum(widths),)), widths)
         pairs = zip(choices, shares, strict=True)
         allowed = {action.name: share for action, share in pairs if action.name in spec.mask_sizes}
+        masked = MaskInput("action_masks", tuple(action.name for action in choices))
+        inputs.append(masked if allowed else ConstantInput("action_masks", 1))
+    if ignored := [action.name for action in choices if action.name not in allowed]:
+        warn_user(
+            f"Unity's masks are ignored for {listing(ignored)}: the model gives only the finished "
+            "choice. Export it with its scores, as `policy-bridge export` does."
+        )
     if spec.state_size:
         inputs.append(StateInput("recurrent_in", (1, spec.state_size), "recurrent_out"))
         state = builder.input("recurrent_in", np.float32, (1, spec.state_size))
@@ -89,7 +96,8 @@ def _as_sensed(observation: Observation, convolved: set[Shape]) -> tuple[Encodin
         return (Reshape((space.size,)),)
     if len(shape) < 3 or not isinstance(space, Box):
         return ()
-    is_bytes = space.high == 255 and (space.dtype == "uint8" or bool(convolved))
+    is_pixels = space.dtype == "uint8" or bool(convolved)
+    is_bytes = is_pixels and bool((space.highs == 255).all())
     is_last = (is_bytes or convolved) and shape[2] < min(shape[:2]) and shape not in convolved
     return (*[_FROM_BYTES] * is_bytes, *[_TO_CHANNELS_FIRST] * bool(is_last))
 

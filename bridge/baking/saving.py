@@ -14,7 +14,7 @@ from bridge.local_policy import LocalPolicy
 from bridge.lowering.bindings import match_inputs
 from bridge.lowering.evaluation import encode_rows
 from bridge.lowering.graph import GRAPH_NAME
-from bridge.models import OnnxModel, open_model
+from bridge.models import PRODUCER, OnnxModel, open_model
 from bridge.models.sessions import GraphError, open_session, run_session
 from bridge.policy import Step
 from bridge.spec import Spec
@@ -72,7 +72,9 @@ def check_baked(policy: LocalPolicy, baked: Baked) -> Agreement:
     def run(batch: Batch) -> Step:
         state = state_or_zeros(spec, batch)
         inputs = encode_rows(spec, bindings, batch.observations, batch.masks or {}, state)
-        feeds = {name: bindings[name].arrange(rows, batch.agents) for name, rows in inputs.items()}
+        feeds = {
+            name: way.arrange(inputs.get(name), batch.agents) for name, way in bindings.items()
+        }
         try:
             outputs = dict(zip(names, run_session(session, None, feeds), strict=True))
         except GraphError as error:
@@ -95,7 +97,8 @@ def _is_baked(path: Path) -> bool:
         model = open_model(path)
     except BridgeError:
         return False
-    return isinstance(model, OnnxModel) and model.stored.graph.name == GRAPH_NAME
+    made = model.stored if isinstance(model, OnnxModel) else onnx.ModelProto()
+    return (made.producer_name, made.graph.name) == (PRODUCER, GRAPH_NAME)
 
 
 def every_mask(spec: Spec, batch: Batch) -> dict[str, Array]:

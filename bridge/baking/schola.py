@@ -25,6 +25,12 @@ def bake_for_schola(policy: LocalPolicy, *, masks: bool = False) -> Baked:
             "Leave that out, or use the PolicyBridge plugin, which takes masks."
         )
     check_counted_from_zero([*spec.observations, *spec.actions], "Schola")
+    if nested := [g.name for g in (*spec.observation_groups, *spec.action_groups) if g.name]:
+        raise BridgeError(
+            f"expected one flat Dict on each side, since Schola finds tensors by their keys, got "
+            f"members inside {listing(nested)}. Flatten the Dict in the game, and remove its group "
+            "from the sidecar."
+        )
     ports = _ports(spec)
     # A space that is no Dict is bound to the first tensor, so the state comes last.
     observations = {

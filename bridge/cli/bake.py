@@ -86,7 +86,7 @@ def bake(
             say(f"note: {note}")
     choices = [action.name for action in policy.spec.actions if action.space.branches]
     unmasked = [name for name in choices if name not in policy.spec.mask_sizes]
-    if unmasked and (masks or set(unmasked) & set(baked.spec.graph_masked)):
+    if masks and unmasked and not target:
         warn(
             f"warning: no mask input for {listing(unmasked)}: the model gives only the finished "
             "choice. Export it with its scores, as `policy-bridge export` does."

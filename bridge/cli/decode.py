@@ -13,7 +13,7 @@ import typer
 
 from bridge.cli.options import AsJson, ModelFlags, with_model_flags
 from bridge.cli.output import say, say_json, warn
-from bridge.errors import BridgeError
+from bridge.errors import BridgeError, listing
 from bridge.files import parse_json, reading
 
 if TYPE_CHECKING:
@@ -54,11 +54,16 @@ def decode(
     as_json: AsJson = False,
 ) -> None:
     """Turn a model's raw outputs into named actions, one line for each row."""
+    from msgspec.structs import replace
+
     from bridge.arrays import to_plain
     from bridge.decoding import spec_at, styles
     from bridge.decoding.decoder import Decoder
 
-    decoder = Decoder(spec_at(model, flags.read()))
+    spec = spec_at(model, flags.read())
+    if required := [name for name, need in spec.mask_needs.items() if need == "required"]:
+        warn(f"warning: {listing(required)} is decoded without the masks that it requires.")
+    decoder = Decoder(spec.replace(actions=tuple(replace(a, masks=None) for a in spec.actions)))
     restyle = styles.godot_style if style is Style.GODOT else styles.unreal_style
     if probabilities and not decoder.with_logits:
         warn("note: no action of this model is read from logits, so there are no probabilities.")

@@ -22,7 +22,7 @@ class LayoutKind(str, Enum):
     FINISHED = "finished"
 
 
-class BoxRule(str, Enum):
+class BoxRuleChoice(str, Enum):
     CLIP = "clip"
     TANH = "tanh"
     RESCALE = "rescale"
@@ -87,7 +87,7 @@ def init(
         typer.Option(case_sensitive=False, help="What the outputs of an unknown exporter hold."),
     ] = None,
     box_rule: Annotated[
-        BoxRule | None,
+        BoxRuleChoice | None,
         typer.Option(case_sensitive=False, help="With --layout: how means reach their bounds."),
     ] = None,
     output: Annotated[
@@ -135,12 +135,7 @@ def init(
         resolved = resolve(model, given, afresh=force, to_replace=True)
     target, spec = sidecar.sidecar_path(resolved.model.path), resolved.spec
     old = _readable(target)
-    spec = spec.replace(
-        decision_period=decision_period or spec.decision_period or (old and old.decision_period),
-        decision_seconds=decision_seconds
-        or spec.decision_seconds
-        or (old and old.decision_seconds),
-    )
+    spec = _with_timing(spec, old, decision_period, decision_seconds)
     if joint_order is not None:
         spec = in_label_order(spec, [n.strip() for n in joint_order.split(",")], "--joint-order")
     if noise:
@@ -154,7 +149,7 @@ def init(
     is_lost = target.exists() and not (old and _is_same_policy(old, resolved.spec, spec))
     if is_lost and not force:
         raise BridgeError(f"{target} exists and says something else. Add --force to replace it.")
-    backup = back_up(target) if is_lost else None
+    backup = back_up(target) if is_lost or (old and _loses_sampling(old, spec)) else None
     embedded = resolved.model.metadata.get(sidecar.METADATA_KEY)
     is_new = spec != old or sidecar.read_with_origin(target)[1] != sidecar.origin_of(embedded)
     if is_new:
@@ -190,6 +185,25 @@ def _readable(path: Path) -> "Spec | None":
         return read_sidecar(path)
     except BridgeError:
         return None
+
+
+def _with_timing(
+    spec: "Spec", old: "Spec | None", period: int | None, seconds: float | None
+) -> "Spec":
+    """The flags, else the Spec, else the old sidecar. A new period stretches the seconds."""
+    known_period = spec.decision_period or (old.decision_period if old else None)
+    known_seconds = spec.decision_seconds or (old.decision_seconds if old else None)
+    if period and known_period and known_seconds:
+        known_seconds *= period / known_period
+    return spec.replace(
+        decision_period=period or known_period, decision_seconds=seconds or known_seconds
+    )
+
+
+def _loses_sampling(old: "Spec", new: "Spec") -> bool:
+    """A trained spread may stand nowhere but in the sidecar."""
+    pairs = zip(old.actions, new.actions, strict=True)
+    return any(before.sampling not in (None, after.sampling) for before, after in pairs)
 
 
 def _is_same_policy(old: "Spec", *others: "Spec") -> bool:

@@ -7,13 +7,15 @@ from typing import Any
 
 from bridge.arrays import Array
 from bridge.decoding.decoder import Decoder
-from bridge.errors import BridgeError
+from bridge.errors import BridgeError, warn_user
 from bridge.files import StrPath, as_path
-from bridge.loading import open_policy
+from bridge.loading import open_policy, unlabelled
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.rename import rename_actions
 from bridge.spec import Spec
+from bridge.spec.labels import labelled
 from bridge.spec.sidecar import read_sidecar
+from bridge.spec.slips import action_slips
 
 _decoder = functools.lru_cache(maxsize=16)(Decoder)
 
@@ -44,7 +46,11 @@ def spec_at(path: Path, given: LoadArguments) -> Spec:
     if path.suffix.lower() != ".json":
         return open_policy(path, given).spec
     try:
-        return rename_actions(read_sidecar(path), given, "a sidecar")
+        spec = read_sidecar(path)
+        for slip in action_slips(spec):
+            warn_user(f"{path}: {slip}")
+        renamed = rename_actions(spec, unlabelled(given), "a sidecar")
+        return labelled(renamed, given.observations, given.actions)
     except BridgeError as error:
         if str(error).startswith(str(path)):
             raise

@@ -66,7 +66,7 @@ class Decoder:
         """For each action whose scores are logits: `[n, choices]`, branches end to end."""
         rows, found = self.check(outputs), {}
         for action in self.with_logits:
-            logits = rows[action.output][:, action.columns]
+            logits = rows[action.output][:, action.columns] / (self.spec.temperature or 1)
             if action.rules == ("threshold",):
                 logits = np.stack([np.zeros_like(logits), logits], 2).reshape(len(logits), -1)
             branches = np.split(logits, np.cumsum(action.space.branches)[:-1], axis=1)

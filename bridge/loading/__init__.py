@@ -129,13 +129,13 @@ def resolve(
 
 def described_by(read: Callable[[LoadArguments], Resolved], given: LoadArguments) -> Resolved:
     """What `read` finds, with the game's labels. A reader itself goes by the trained order."""
-    spaces = {field: getattr(given, field) for field in ("observations", "actions")}
-    spaces = {field: named for field, named in spaces.items() if named}
-    plain: dict[str, Any] = {field: without_labels(named) for field, named in spaces.items()}
-    found = read(replace(given, **plain))
-    for field, named in spaces.items():
-        found = replace(found, spec=labelled(found.spec, field, named))
-    return found
+    found = read(unlabelled(given))
+    return replace(found, spec=labelled(found.spec, given.observations, given.actions))
+
+
+def unlabelled(given: LoadArguments) -> LoadArguments:
+    observations, actions = without_labels(given.observations), without_labels(given.actions)
+    return replace(given, observations=observations, actions=actions)
 
 
 def _read(model: Model, given: LoadArguments, *, afresh: bool) -> Resolved:

@@ -51,6 +51,11 @@ def stored_spec(model: Model) -> Stored | None:
                 f"{problem}, and is used, but may be another export's. `policy-bridge init MODEL` "
                 "confirms it for this model, and with --force replaces it."
             )
+    elif origin and sidecar.METADATA_KEY not in model.metadata:
+        warn_user(
+            f"{path} was written for an export of ours, which {model.path.name} is not. It is "
+            "used; `policy-bridge init MODEL` confirms it, and with --force replaces it."
+        )
     for slip in _own_slips(model, spec, embedded):
         warn_user(f"{path}: {slip}")
     return Stored(spec, f"the sidecar {path}")

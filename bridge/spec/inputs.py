@@ -31,8 +31,8 @@ class Observation(Record, frozen=True):
     def has_unit_pixels(self) -> bool:
         """Whether it is an image of fractions, which games mistake for one of 0 to 255."""
         box = self.space
-        is_float = box.array_dtype.kind == "f"
-        return isinstance(box, Box) and is_float and len(box.shape) == 3 and box.high == 1
+        is_float_image = box.array_dtype.kind == "f" and len(box.array_shape) == 3
+        return is_float_image and isinstance(box, Box) and bool((box.highs == 1).all())
 
 
 class Feedback(Record, frozen=True):

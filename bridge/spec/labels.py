@@ -1,6 +1,7 @@
 """Serving a game that lists the labelled entries of a Box, such as joints, in its own order."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,32 +19,43 @@ def labels_of(space: Space) -> tuple[str, ...]:
     return space.labels if isinstance(space, Box) else ()
 
 
-def without_labels(spaces: NamedSpaces) -> NamedSpaces:
+def without_labels(spaces: NamedSpaces | None) -> NamedSpaces | None:
+    if spaces is None:
+        return None
     leaves = {k: replace(v, labels=()) if labels_of(v) else v for k, v in spaces.leaves.items()}
     return NamedSpaces(leaves, spaces.groups)
 
 
-def labelled(spec: Spec, field: str, given: NamedSpaces) -> Spec:
-    """`spec` with the labels of the `given` "observations" or "actions".
+def labelled(spec: Spec, observations: NamedSpaces | None, actions: NamedSpaces | None) -> Spec:
+    """`spec` with the labels of the given spaces.
 
-    They name the entries of a Box that has no labels, and reorder those of one that has.
+    They name the entries of a Box that has no labels, and reorder those of one that has, along
+    with every like Box that was given no order of its own.
     """
-    for name, space in given.leaves.items():
-        entries = list(getattr(spec, field))
-        for index, entry in enumerate(entries):
-            is_meant = entry.name == name or len(entries) == len(given.leaves) == 1
-            if not (is_meant and labels_of(space) and isinstance(entry.space, Box)):
-                continue
-            if entry.space.labels:
-                spec = in_label_order(spec, labels_of(space), f"labels of {name!r}")
-            else:
-                entries[index] = replace(entry, space=replace(entry.space, labels=labels_of(space)))
-                spec = spec.replace(**{field: tuple(entries)})
+    orders: dict[tuple[str, str], tuple[str, ...]] = {}
+    for field, given in (("observations", observations), ("actions", actions)):
+        entries, leaves = list(getattr(spec, field)), given.leaves if given else {}
+        for (index, entry), (name, space) in itertools.product(enumerate(entries), leaves.items()):
+            is_meant = entry.name == name or len(entries) == len(leaves) == 1
+            if is_meant and labels_of(space) and isinstance(entry.space, Box):
+                orders[field, entry.name] = labels = labels_of(space)
+                box = replace(entry.space, labels=entry.space.labels or labels)
+                entries[index] = replace(entry, space=box)
+        spec = spec.replace(**{field: tuple(entries)}) if orders else spec
+    for (field, name), labels in orders.items():
+        others = [key for key in orders if key != (field, name)]
+        spec = in_label_order(spec, labels, f"labels of {name!r}", leave=others)
     return spec
 
 
-def in_label_order(spec: Spec, labels: Sequence[str], source: str) -> Spec:
-    """`spec` for a game that sends and takes every Box of these `labels` in this order."""
+def in_label_order(
+    spec: Spec, labels: Sequence[str], source: str, leave: Collection[tuple[str, str]] = ()
+) -> Spec:
+    """`spec` for a game that sends and takes every Box of these `labels` in this order.
+
+    Args:
+        leave: Boxes that keep their order, each as "observations" or "actions" and its name.
+    """
     known = [labels_of(e.space) for e in (*spec.actions, *spec.observations) if labels_of(e.space)]
     if sorted(labels) not in map(sorted, known):
         nearest = max(known, key=lambda own: len(set(own) & set(labels)), default=())
@@ -60,11 +72,14 @@ def in_label_order(spec: Spec, labels: Sequence[str], source: str) -> Spec:
 
     observations, inputs, actions = list(spec.observations), spec.inputs, list(spec.actions)
     for index, observation in enumerate(observations):
-        if order := order_of(observation.space):
+        if (order := order_of(observation.space)) and (
+            "observations",
+            observation.name,
+        ) not in leave:
             observations[index] = _moved_observation(observation, order)
             inputs = tuple(_restoring(port, observation, order) for port in inputs)
     for index, action in enumerate(actions):
-        if order := order_of(action.space):
+        if (order := order_of(action.space)) and ("actions", action.name) not in leave:
             actions[index] = _moved_action(spec, action, order, source)
     return spec.replace(observations=tuple(observations), inputs=inputs, actions=tuple(actions))
 

@@ -10,8 +10,8 @@ from bridge.spec.inputs import ObservationInput
 from bridge.spec.spec import Spec
 
 
-def likely_slips(spec: Spec) -> list[str]:
-    """A sentence for each."""
+def action_slips(spec: Spec) -> list[str]:
+    """A sentence for each slip in the way from outputs to actions."""
     slips = [slip for action in spec.actions for slip in _within(action)]
     for first, second in itertools.combinations(spec.actions, 2):
         if first.output == second.output and (shared := set(first.columns) & set(second.columns)):
@@ -19,6 +19,12 @@ def likely_slips(spec: Spec) -> list[str]:
                 f"actions {first.name!r} and {second.name!r} both read column {min(shared)} of "
                 f"{first.output!r}. Give each its own columns."
             )
+    return slips
+
+
+def likely_slips(spec: Spec) -> list[str]:
+    """A sentence for each."""
+    slips = action_slips(spec)
     for one, other in itertools.combinations(spec.state_inputs, 2):
         if one.output and one.output == other.output:
             slips.append(

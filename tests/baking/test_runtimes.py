@@ -7,7 +7,7 @@ import pytest
 
 import bridge
 from bridge.models.graphs import upstream
-from bridge.spec import Action, Box, Categorical, Discrete, MultiBinary, Normal, sidecar
+from bridge.spec import Action, Box, Categorical, Discrete, Group, MultiBinary, Normal, sidecar
 from tests.baking.test_bake import ONNX_CASES, UNITY_OPERATORS
 from tests.support import made_up
 from tests.support.corpus import Case
@@ -103,9 +103,11 @@ def test_schola_is_warned_that_it_drops_the_masks_of_training(cli, tmp_path):
 
 
 def test_schola_is_refused_what_it_would_bind_wrongly(cli, tmp_path):
-    def refusal(*actions):
+    def refusal(*actions, **changes):
         model = save_echo(tmp_path / "m.onnx", 1)
-        sidecar.write_sidecar(sidecar.sidecar_path(model), plain_spec((1,), 1, actions=actions))
+        sidecar.write_sidecar(
+            sidecar.sidecar_path(model), plain_spec((1,), 1, actions=actions, **changes)
+        )
         result = cli("bake", model, "--for", "schola")
         assert result.code == 2
         return result.err
@@ -113,6 +115,8 @@ def test_schola_is_refused_what_it_would_bind_wrongly(cli, tmp_path):
     assert "binds tensors by name" in refusal(Action("X", Box((1,)), "y", (0,)))
     assert "binds tensors by name" in refusal(Action("state_output", Box((1,)), "y", (0,)))
     assert "counted from 0" in refusal(Action("a", Discrete(2, 1), "y", (0,), ("threshold",)))
+    nested = Action("arm/a", Box((1,)), "y", (0,))
+    assert "Flatten the Dict" in refusal(nested, action_groups=(Group("arm", "dict"),))
     required = Action("a", MultiBinary(1), "y", (0,), ("threshold",), masks="required")
     assert "no buffer for masks" in refusal(required)
 
@@ -229,3 +233,14 @@ def test_schola_may_share_a_buffer_since_the_state_is_written_after_all_its_read
     graph = onnx.load(baked_for("schola", cli, Case("rslrl-lstm").model, tmp_path)).graph
     before = {name for node in upstream(graph, ["state_out"]) for name in node.output}
     assert {port.name for port in graph.output} <= before
+
+
+def test_masks_that_unity_would_send_in_vain_are_warned_of_and_refused(cli, tmp_path):
+    model, action = (
+        save_echo(tmp_path / "m.onnx", 3),
+        Action("a", Discrete(3), "y", (0, 1, 2), ("one_hot",)),
+    )
+    sidecar.write_sidecar(sidecar.sidecar_path(model), plain_spec((3,), 3, actions=(action,)))
+    assert "masks are ignored for 'a'" in cli("bake", model, "--for", "ml-agents").err
+    with pytest.raises(bridge.BridgeError, match="mask 'a'"):
+        bridge.load(tmp_path / "m.ml-agents.onnx").act([1, 0, 0], masks={"a": [0, 1, 1]})

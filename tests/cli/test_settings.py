@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 
 import bridge
-from bridge.spec import Action, Box, Discrete, EpsilonGreedy, MultiBinary, MultiDiscrete, sidecar
+from bridge.spec import (
+    Action,
+    Box,
+    Discrete,
+    EpsilonGreedy,
+    MultiBinary,
+    MultiDiscrete,
+    Normal,
+    sidecar,
+)
 from bridge.spec.space_forms import read_spaces
 from tests.support.graphs import plain_spec, save_echo
 
@@ -109,3 +118,33 @@ def test_short_forms(text, name, expected):
 def test_a_space_that_the_shell_or_a_slip_spoilt_is_explained(cli, tmp_path, arguments, words):
     result = cli("init", save_echo(tmp_path / "m.onnx", 3), "--action-space", *arguments)
     assert (result.code, words in result.err, "move:box:2" in result.err) == (2, True, True)
+
+
+def test_each_given_box_keeps_its_own_order_of_labels(cli, tmp_path):
+    def labelled(*labels):
+        return json.dumps({"type": "box", "shape": [3], "labels": labels})
+
+    model, trained = save_echo(tmp_path / "m.onnx", 3), labelled("hip", "knee", "ankle")
+    spaces = ["--observation-space", trained, "--action-space", trained]
+    assert cli("init", model, "--layout", "finished", *spaces).code == 0
+    spaces[-1] = labelled("ankle", "knee", "hip")
+    for source in (model, sidecar.sidecar_path(model)):
+        decoded = cli("decode", source, "--logits", "[1, 2, 3]", *spaces, "--json").out
+        assert json.loads(decoded) == {"action": [3, 2, 1]}
+    assert cli("init", model, *spaces, "--force").code == 0
+    assert bridge.load(model).act([1, 2, 3])["action"].tolist() == [3, 2, 1]
+
+
+def test_settings_that_init_replaces_are_kept_or_kept_in_step(cli, tmp_path):
+    model = echo(tmp_path, 1, Action("a", Box((1,)), "y", (0,), sampling=Normal((-0.75,))))
+    cli("init", model, "--decision-period", 8, "--decision-seconds", 0.5)
+    assert "kept as" in cli("init", model, "--decision-period", 4, "--noise", 0.1).out
+    assert "-0.75" in (tmp_path / "m.bridge.json.bak").read_text()
+    assert bridge.load(model).spec.decision_seconds == 0.25
+
+
+def test_decode_follows_the_temperature_and_works_without_required_masks(cli, tmp_path):
+    model = echo(tmp_path, 2, Action("a", Discrete(2), "y", (0, 1), ("argmax",)))
+    cli("init", model, "--temperature", 0.5, "--require-masks")
+    result = cli("decode", model, "--logits", f"[0, {np.log(3)}]", "--probabilities")
+    assert ("10.0% 90.0%" in result.out, "without the masks" in result.err) == (True, True)

@@ -147,3 +147,11 @@ def test_what_init_writes_gets_no_warning(cli, tmp_path, case):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert "the sidecar" in resolve(case.model, LoadArguments()).source
+
+
+def test_an_exports_sidecar_beside_a_model_from_elsewhere_is_noticed(cli, first):
+    save_echo(first, 1)
+    with pytest.warns(UserWarning, match="written for an export of ours"):
+        bridge.load(first)
+    assert cli("init", first).code == 0
+    assert quiet_action(first) == 2
