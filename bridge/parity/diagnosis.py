@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bridge.parity.causes import CAUSE_TESTS, CauseTest, normalization, units
+from bridge.parity.causes import CAUSE_TESTS, CauseTest, normalization, observation_order, units
 from bridge.parity.episodes import Runs, is_sequential
 from bridge.parity.replay import Progress, standalone
 from bridge.parity.search import Cause, CauseSearch, Finding
@@ -70,6 +70,9 @@ def _doubt(search: CauseSearch, test: CauseTest, finding: Finding) -> str | None
     for rival in units.observed_units(search, _FEW_NUMBERS):
         if not _is_same(rival, finding):
             return f"so it is with {', '.join(rival.fields)} changed in {rival.cause}"
+    is_few = units.float_vectors(search, _FEW_NUMBERS)
+    if finding.fields and is_few and observation_order.within_an_observation(search):
+        return "so it is with the observed numbers in another order"
     return None
 
 

@@ -103,6 +103,17 @@ def test_choices_never_get_a_fix_for_another_fault(is_recorded, index, steps):
         assert_fixed(policy, verdict, faulty)
 
 
+def test_choices_that_two_faults_or_a_long_hold_would_give_name_no_cause():
+    policy, trace = clean("discrete")
+    short = trace.take(slice(40))
+    assert (
+        judge(policy, acting_on(policy, short, observations=swapped(short).observations)).cause
+        == "unknown"
+    )
+    tripled = acting_on(policy, short, observations=scaled(short, [1, 3, 1, 1]))
+    assert judge(policy, tripled).cause == "unknown"
+
+
 def test_a_swap_in_choices_is_declined_on_a_few_steps_and_fixed_on_more():
     policy, trace = clean("discrete")
     short = judge(policy, swapped(trace).take(slice(20)))

@@ -68,6 +68,17 @@ def test_two_readings_that_fit_are_refused_until_one_is_chosen(tmp_path):
     assert spec.actions[0].rules == ()
 
 
+def test_the_command_writes_a_sidecar_that_passes_parity(cli, tmp_path):
+    model, trace = save_graph(tmp_path / "m.onnx", ECHO.format(2)), tmp_path / "t.npz"
+    write_trace(trace, Trace({"x": X[:, :2]}, {"action": 2 + 2 * np.tanh(X[:, :2])}))
+    words = ["init", model, "--trace", trace, "--action-space", "box:2:0:4"]
+    assert cli(*words, "--box-rule", "clip").code == 2
+    assert not list(tmp_path.glob("*.bridge.json"))
+    result = cli(*words)
+    assert (result.code, "--box-rule tanh --output y" in " ".join(result.out.split())) == (0, True)
+    assert cli("parity", model, trace).code == 0
+
+
 def test_with_no_reading_the_closest_is_diagnosed(tmp_path):
     trace = Trace({"x": X[:, :2]}, {"action": X[:, :2].clip(0, 4)})
     late = replace(trace, actions={"action": np.roll(trace.actions["action"], 1, axis=0)})

@@ -89,7 +89,8 @@ def joints(search: CauseSearch) -> Finding | None:
             clear = tuple(other for other in guess.starts if abs(other - start) >= size)
             yield _Joints(guess.order, clear if start in guess.starts else (*clear, start))
 
-    # Climb from no blocks at all, and from the usual orders with each named vector of joints.
+    # Hill climbing can get stuck, so it starts several times: from the unchanged order, and from
+    # common reorderings. An observation with one number for each joint is a likely block.
     named = tuple(start for share in shares if len(share) % size == 0 for start in share[::size])
     plain = np.arange(size)
     usual = [

@@ -38,7 +38,7 @@ def follows_one_number(search: CauseSearch, steps: Trace) -> bool:
     errors, effects = recorded - results[0], np.subtract(*np.split(results[1:], 2))
     sizes = np.sqrt((errors**2).mean(axis=0)) + search.atol
     errors, effects = errors / sizes, effects / sizes
-    # Where one action alone is off its bounds, the effect of any number lies along the error.
+    # A step where only one action is wrong is skipped: any observed number could explain it.
     is_telling = (errors != 0).sum(axis=1) > 1
     along = (effects * errors).sum(axis=2) ** 2 / ((effects**2).sum(axis=2) + 1e-30)
     shares = along[:, is_telling].sum(axis=1) / ((errors[is_telling] ** 2).sum() + 1e-30)

@@ -16,6 +16,7 @@ _LONGEST_OFFSET = 64
 _LONGEST_REPLAYED_OFFSET = 3
 _LONGEST_GUESSED_PERIOD = 256
 _FIRST_LOOK = 256
+_FEWEST_CHANGES = 3
 
 
 def step_offset(search: CauseSearch) -> Finding | None:
@@ -144,7 +145,8 @@ def _schedules(
     """
     previous, has_previous = runs.at(runs.time - 1)
     changed = search.wrong_steps(actions, _rows(search, actions, previous)) & has_previous
-    if not changed.any():
+    # Choices that hardly ever change fit some long period by luck.
+    if changed.sum() < (_FEWEST_CHANGES if search.has_only_choices else 1):
         return
     run, time = runs.run[changed], runs.time[changed]
     phases = np.full(len(runs.starts), time[0])
