@@ -1,5 +1,6 @@
 """A policy that runs in this process."""
 
+import contextlib
 import os
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -9,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from bridge.arrays import Array
 from bridge.checking import Batch
-from bridge.errors import BridgeError
-from bridge.files import StrPath, as_path, is_folder, replacing
+from bridge.errors import BridgeError, warn_user
+from bridge.files import StrPath, as_path, back_up, is_folder, replacing
 from bridge.models import Model, OnnxModel, TfliteModel
 from bridge.models.sessions import Hardware
 from bridge.normalizers import normalizers_inside
@@ -19,8 +20,10 @@ from bridge.runtimes.runner import Runner
 from bridge.spec import Spec
 from bridge.spec.sidecar import (
     METADATA_KEY,
+    differences,
     from_text,
     is_sidecar,
+    read_sidecar,
     sidecar_path,
     to_text,
     write_sidecar,
@@ -81,9 +84,20 @@ class LocalPolicy(Policy):
                 f"{target} is the file that this policy came from, and saving would lose its "
                 "weights. Choose a new name."
             )
+        self._back_up_another_policy(target)
         with replacing(target) as scratch:
             scratch.write_bytes(model_bytes(self.model))
             write_sidecar(sidecar_path(target), self.spec, self.model.metadata.get(METADATA_KEY))
+
+    def _back_up_another_policy(self, target: Path) -> None:
+        """A model with this policy's sidecar beside it is an earlier save, and is replaced."""
+        beside = sidecar_path(target)
+        with contextlib.suppress(BridgeError):
+            if not differences(read_sidecar(beside), self.spec):
+                return
+        if kept := [back_up(file) for file in (target, beside) if os.path.isfile(file)]:  # noqa: PTH113
+            names = " and ".join(copy.name for copy in kept if copy)
+            warn_user(f"{target} was another policy's name. Its files are kept as {names}.")
 
     def _run_with(self, model: Model, hardware: Hardware) -> None:
         self.runner = Runner(model, self.spec, hardware, self.checker)

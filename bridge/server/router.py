@@ -74,7 +74,8 @@ class Router:
         if first is None:
             return []
         taken, size = [first], len(first[1])
-        # Asking takes two system calls, which a client that is always alone is mostly spared.
+        # Polling for more messages costs two system calls. While all come from one client and
+        # none has been found waiting, poll only on every eighth turn.
         self._turns_alone = self._turns_alone + 1 if first[0] == self._last_route else 0
         self._last_route = first[0]
         if most == 1 or self._turns_alone % 8 or not zmq.zmq_poll(self._requests, 0):

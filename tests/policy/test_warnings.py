@@ -96,3 +96,16 @@ def test_pixels_of_0_to_255_warn_once_even_after_black_frames(call, warned):
     assert "'obs_0': expected an image of fractions" in str(warning.message)
     with pytest.raises(bridge.BridgeError, match="got inf"):
         call(policy, obs | {"obs_0": image + np.inf})
+
+
+def test_saving_over_another_policy_keeps_its_files_but_over_its_own_does_not(tmp_path, warned):
+    MASKED.load().save(tmp_path / "m.onnx")
+    before = {f"{path.name}.bak": path.read_bytes() for path in tmp_path.iterdir()}
+    policy = VISUAL.load()
+    for _ in range(2):
+        policy.set_weights(0.5 * policy.get_weights())
+        policy.save(tmp_path / "m.onnx")
+    (warning,) = warned
+    assert "m.onnx.bak and m.bridge.json.bak" in str(warning.message)
+    assert {path.name: path.read_bytes() for path in tmp_path.glob("*.bak*")} == before
+    assert bridge.load(tmp_path / "m.onnx").revision == policy.revision
