@@ -20,9 +20,7 @@ def test_raw_outputs_become_the_worked_actions(driver, vector):
 
 
 @pytest.mark.parametrize("vector", REFUSED, ids=str)
-def test_a_refusal_names_its_cause(driver, vector, request):
-    if request.node.callspec.id == "python-a-required-mask-must-be-given":
-        request.applymarker(pytest.mark.xfail(reason="decode takes no masks", strict=False))
+def test_a_refusal_names_its_cause(driver, vector):
     assert vector.refusal.lower() in refusal(decode, driver, vector).message.lower()
 
 
