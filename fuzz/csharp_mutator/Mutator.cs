@@ -78,7 +78,7 @@ void Converse(byte[] stream)
     var zmtp = new Zmtp("fuzz");
     var replies = new ReplyReader("fuzz");
     Batch? batch = null;
-    zmtp.Start(cautious: false);
+    zmtp.Start();
     foreach (byte[] piece in stream.Chunk(1 + random.Next(600)))
     {
         zmtp.Incoming.Append(piece);

@@ -112,6 +112,7 @@ class ScriptedPeer:
         self.respond = Connection.answer
         self.steps = []
         self.revision = "first"
+        self.checks_revision = True
         self.size = 2
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._connections, self._threads = [], []
@@ -160,7 +161,7 @@ class ScriptedPeer:
             connection.answer(blank.having(**self.description()))
             return
         self.steps.append(fields)
-        if "state" in tensors and fields.get("revision") != self.revision:
+        if self.checks_revision and "state" in tensors and fields.get("revision") != self.revision:
             self.respond(connection, blank.failed("stale_state", "the policy has been replaced"))
             return
         x = tensors[f"obs/{X}"].astype(np.float32)

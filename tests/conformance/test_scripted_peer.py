@@ -11,6 +11,7 @@ import pytest
 import zmq
 
 from tests.conformance.driver import HASTY, PATIENT, SERVER_AWAY, UNREADABLE, eventually, refusal
+from tests.conformance.drivers import cpp, csharp
 from tests.conformance.peer import (
     COMMAND,
     HANDSHAKE,
@@ -26,6 +27,8 @@ from tests.conformance.peer import (
 )
 
 ACTION = f"action/{Y}"
+CPP = pytest.param(cpp, id="cpp", marks=pytest.mark.cpp)
+CSHARP = pytest.param(csharp, id="csharp", marks=pytest.mark.dotnet)
 
 
 def echo(client, x=10.0):
@@ -104,6 +107,16 @@ def test_stale_state_starts_the_agent_afresh_within_the_same_step(connect, peer)
     assert [echo(client), echo(client)] == [10, 11]
     peer.revision = "second"
     assert [echo(client), echo(client)] == [10, 11]
+
+
+def test_a_fresh_agent_notices_a_new_policy_from_the_replys_revision(connect, peer):
+    client, described = connect(peer.address), []
+    description, peer.revision = peer.description, "second"
+    peer.description = lambda: described.append(True) or description()
+    # No request is refused as stale here, so only the reply shows the change.
+    peer.checks_revision = False
+    assert [echo(client), echo(client)] == [10, 11]
+    assert described
 
 
 def test_a_silent_server_gives_a_timeout_that_names_it(hasty, peer):
@@ -262,6 +275,7 @@ MALFORMED = {
     "too-many-agents": with_tensor(ACTION, np.zeros((2, 2), np.float32)),
     "action-too-wide": with_tensor(ACTION, np.zeros((1, 4), np.float32)),
     "state-too-wide": with_tensor("state", np.zeros((1, 2), np.float32)),
+    "action-of-integers": with_tensor(ACTION, np.ones((1, 2), np.int32)),
     "unknown-dtype": with_entry(dtype="complex64"),
     "negative-extent": with_entry(shape=[-1, -2]),
     "huge-extent": with_entry(shape=[2**40, 2**40]),
@@ -275,6 +289,18 @@ def test_a_malformed_reply_is_refused_and_leaves_memory_as_it_was(connect, peer,
     assert echo(client) == 10
     error = provoke(client, peer, lambda to, reply: to.answer(MALFORMED[fault](reply)))
     assert error.code == "bad_reply"
+    assert eventually(echo, client) == 11
+
+
+@pytest.mark.parametrize("driver", [CPP, CSHARP], indirect=True)
+@pytest.mark.parametrize("tensor", [ACTION, "state"])
+def test_the_compiled_clients_also_refuse_nan_in_a_reply(connect, peer, tensor):
+    def spoil(to, reply):
+        to.answer(with_tensor(tensor, reply.tensors[tensor] * np.float32("nan"))(reply))
+
+    client = connect(peer.address)
+    assert echo(client) == 10
+    assert provoke(client, peer, spoil).code == "bad_reply"
     assert eventually(echo, client) == 11
 
 

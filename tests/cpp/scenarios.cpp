@@ -137,6 +137,8 @@ SCENARIO(neutral_is_nearest_to_zero_within_bounds_and_masks) {
   agent.mask("lamps", {false, true, true, true});
   EXPECT(!drive(policy, agent, 13).ok());
   EXPECT(agent.actions().choice("gear") == 1 && holds(agent.actions()["lamps"], {1, 0}));
+  agent.mask("gear", {true, false, true, true});
+  EXPECT(!drive(policy, agent, 13).ok() && agent.actions().choice("gear") == -1);
 }
 
 SCENARIO(a_reset_agent_forgets_its_memory_and_has_nothing_to_hold) {

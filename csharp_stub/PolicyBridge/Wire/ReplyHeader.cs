@@ -49,7 +49,7 @@ namespace PolicyBridge.Wire
             bool hasState = description.StateSize > 0;
             if (hasState)
             {
-                Find(description.State, batch.Count);
+                CheckState(Find(description.State, batch.Count), data, batch.Count * description.StateSize);
             }
             for (int i = 0; i < description.Actions.Count; i++)
             {
@@ -92,6 +92,14 @@ namespace PolicyBridge.Wire
             return entry.Dtype.IsFloat == tensor.Dtype.IsFloat
                 ? entry
                 : throw Refuse($"{Text.Brief(tensor.Name)}: expected {tensor.Dtype.Name}, got {entry.Dtype.Name}");
+        }
+
+        private void CheckState(Entry entry, ReadOnlySpan<byte> data, int count)
+        {
+            if (entry.Dtype != Dtype.Float32 || !AllFinite(MemoryMarshal.Cast<byte, float>(data.Slice(entry.Offset)).Slice(0, count)))
+            {
+                throw Refuse("'state': expected finite float32 numbers, got others");
+            }
         }
 
         private void CheckValues(PolicyField action, ReadOnlySpan<byte> data, int agents)

@@ -124,6 +124,24 @@ internal sealed class BatchChecks
         Check.Equal(-1, batch[0].Choice("jump"));
     }
 
+    public void OfTwoChoicesEquallyNearZeroTheLowerIsNeutral()
+    {
+        string sidecar = Sidecar.Replace("\"n\": 2", "\"n\": 3, \"start\": -1").Replace("[0, 1]", "[0, 1, 2]");
+        var batch = new Batch(new ActionDecoder(sidecar).Description);
+        batch[0].Mask("jump", [true, false, true]);
+        batch[0].Reset();
+        Check.Equal(-1, batch[0].Choice("jump"));
+    }
+
+    public void TheAgentThatTakesARemovedOnesPlaceKeepsItsObservations()
+    {
+        var batch = new Batch(_counter.Describe(), 2);
+        batch[1].Observe("x", 10);
+        batch.RemoveAt(0);
+        _counter.Step(batch);
+        Check.Equal(10, batch[0].Floats("move")[0]);
+    }
+
     public void SavedMemoryCanBeRestored()
     {
         var batch = new Batch(_counter.Describe());
