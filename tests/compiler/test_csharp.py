@@ -15,7 +15,8 @@ from bridge.compiler.unit import make_unit
 from tests.support import dotnet
 from tests.support.corpus import Case, cases
 
-pytestmark = pytest.mark.dotnet
+# Some trainers recorded no masks.
+pytestmark = [pytest.mark.dotnet, pytest.mark.filterwarnings("ignore:masks")]
 
 # Between them: convolution, attention, memory, masks, and each kind of noise.
 VARIED = [
