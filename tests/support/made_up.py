@@ -45,10 +45,10 @@ def adder(path):
     move = clip(speed + total, -5, 5); pick = 10 + argmax(speed[0], speed[1], gear);
     lights = speed > 0.
     """
-    graph = """g (float[n, 3] x, float[n, 1] total) => (float[n, 5] y, float[n, 1] next) {
+    graph = """g (float[n, 3] x, float[n, 1] total) => (float[n, 7] y, float[n, 1] next) {
         speed = Gather<axis = 1>(x, both)
         moved = Add(speed, total)
-        y = Concat<axis = 1>(moved, x)
+        y = Concat<axis = 1>(moved, x, speed)
         first = Gather<axis = 1>(x, zero)
         next = Add(total, first)
     }"""
@@ -58,11 +58,11 @@ def adder(path):
             ObservationInput("x", (Part("speed"), Part("gear"))),
             StateInput("total", (1,), "next"),
         ),
-        outputs=(Output("y", 5),),
+        outputs=(Output("y", 7),),
         actions=(
             Action("move", Box((2,), -5, 5), "y", (0, 1), ("clip",)),
             Action("pick", Discrete(3, start=10), "y", (2, 3, 4), ("argmax",)),
-            Action("lights", MultiBinary(2), "y", (2, 3), ("threshold",)),
+            Action("lights", MultiBinary(2), "y", (5, 6), ("threshold",)),
         ),
     )
     return save(path, graph, spec, both=np.array([0, 1]), zero=np.array([0]))
