@@ -1,7 +1,7 @@
 """A robot policy's whole step, as Isaac Lab and mjlab take it, from the trainer's settings."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -48,7 +48,7 @@ class Settings:
     Attributes:
         source: The file or metadata that they came from, in words.
         terms: For each of the graph's inputs, its terms in order.
-        by_frame: Whether histories are joined frame by frame, and not term by term.
+        by_frame: The inputs whose histories are joined frame by frame, and not term by term.
         limits: A clip on the joint targets.
         joints: Every joint's name, in the order of the terms that cover all joints.
     """
@@ -58,7 +58,7 @@ class Settings:
     scale: Numbers = 1.0
     offset: Numbers = 0.0
     limits: Box | None = None
-    by_frame: bool = False
+    by_frame: Collection[str] = ()
     joints: tuple[str, ...] = ()
     seconds: float | None = None
     assumptions: Sequence[str] = ()
@@ -191,7 +191,7 @@ def _joined(
             f"{settings.source} make {total} (width x frames: {shares}). Check the widths, and "
             "that the model and the settings come from one run."
         )
-    if not settings.by_frame:
+    if name not in settings.by_frame:
         parts = (Part(term.name, (*term.steps, *_history(term.frames))) for term in terms)
         return ObservationInput(name, tuple(parts))
     if len(lengths := {term.frames for term in terms}) > 1:

@@ -51,12 +51,13 @@ def read_settings(path: Path) -> Settings:
             f"{CONFIG}: {path}: actions: expected {_ACTION!r} alone, got {listing(file.actions)}. "
             "Other action terms are not read: load the policy without the config."
         )
-    action, by_frame, terms = file.actions[_ACTION], False, {}
+    action, by_frame, terms = file.actions[_ACTION], [], {}
     for name, group in _groups(file.observations).items():
         where = "observations" if group is file.observations else f"observations.{name}"
         group = _convert(group, dict[str, Any], path, where)
         terms[name] = _terms(group, path, where)
-        by_frame |= _convert(group.get("use_gym_history", False), bool, path, where)
+        if _convert(group.get("use_gym_history", False), bool, path, where):
+            by_frame.append(name)
     _check_shared_names(terms, file.observations, path)
     return Settings(
         path.name,

@@ -24,11 +24,17 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+class PythonObject:
+    """Stands for a tagged object. Unlike null, it is refused where numbers are expected."""
+
+
 class _TagSkippingLoader(_Loader):
-    """Reads any Python object as null."""
+    """Reads a Python tuple as a list, and builds no other Python object."""
 
 
-_TagSkippingLoader.add_multi_constructor("tag:yaml.org,2002:python/", lambda *_: None)
+_PYTHON_TAG, _SKIPPED = "tag:yaml.org,2002:python/", PythonObject()
+_TagSkippingLoader.add_constructor(f"{_PYTHON_TAG}tuple", _Loader.construct_yaml_seq)
+_TagSkippingLoader.add_multi_constructor(_PYTHON_TAG, lambda *_: _SKIPPED)
 
 
 def read_yaml(path: Path, *, skip_python_tags: bool = False) -> Any:

@@ -15,7 +15,7 @@ from bridge.models import open_model
 from bridge.readers import settings_hint
 from tests.support.corpus import Case
 from tests.support.graphs import save_graph
-from tests.support.mutants import Mutant
+from tests.support.mutants import Mutant, float_port
 from tests.support.recipes import box, ordered
 
 UNITREE, MJLAB = Case("unitree-deploy"), Case("mjlab-metadata")
@@ -82,6 +82,20 @@ def test_scale_first_and_whole_frames_of_history(tmp_path):
         np.testing.assert_allclose(targets, raw + np.array([1, -1]), rtol=1e-4)
 
 
+def test_whole_frames_of_history_in_one_group_leave_another_alone(tmp_path):
+    terms = {name: {"scale": [1], "history_length": 2} for name in "ab"}
+    groups = {"obs": terms, "time_step": {"use_gym_history": True, "frame": {"scale": [1]}}}
+    weights = save_actor(tmp_path / "policy.onnx", 4)
+    model = onnx.load(tmp_path / "policy.onnx")
+    model.graph.input.append(float_port("time_step", [1, 1]))
+    onnx.save(model, tmp_path / "policy.onnx")
+    settings = {"observations": groups, "actions": {"JointPositionAction": {}}}
+    (tmp_path / "deploy.yaml").write_text(yaml.safe_dump(settings))
+    agent = bridge.load(tmp_path / "policy.onnx", config=tmp_path / "deploy.yaml").agent()
+    targets = agent.act({"a": [1], "b": [2], "frame": [0]})["joint_targets"]
+    np.testing.assert_allclose(targets, weights @ [1, 1, 2, 2], rtol=1e-5)
+
+
 def test_terms_grouped_by_input_and_one_width_left_to_work_out(tmp_path):
     terms = {"a": {"params": {}, "scale": [2]}, "b": {"params": {}, "scale": None}}
     policy, weights = deployed(tmp_path, {"obs": terms}, 4, scale=[0.5, 2], offset=None)
@@ -98,6 +112,7 @@ def test_terms_grouped_by_input_and_one_width_left_to_work_out(tmp_path):
         ("JointPositionAction", "JointVelocityAction", "'JointPositionAction' alone"),
         ("projected_gravity:", "base_ang_vel:", "'base_ang_vel' appears twice"),
         ("[-4.0, 4.0]", "[4.0, -4.0]", "expected a low and a high bound"),
+        ("[-4.0, 4.0]", "!!python/object/apply:numpy.array [[-4, 4]]", "PythonObject` at `clip"),
         ("scale: [0.25, ", "scale: [", "gives 7 actions, but their scale .* is for 6"),
         ("observations:", "observation:", "missing required field `observations`"),
         ("projected_gravity:", '"\\uD800":', "expected plain YAML"),
@@ -118,6 +133,13 @@ def test_a_python_tag_is_skipped_and_never_run(tmp_path):
     path.write_text(f"note: !!python/object/apply:os.mkdir ['{mark}']\n{path.read_text()}")
     copy.assert_replays(copy.load())
     assert not mark.exists()
+
+
+def test_a_python_tuple_keeps_its_numbers(tmp_path):
+    copy = UNITREE.copy_to(tmp_path)
+    path = copy.folder / "params/deploy.yaml"
+    path.write_text(path.read_text().replace("scale: [", "scale: !!python/tuple ["))
+    copy.assert_replays(copy.load())
 
 
 def test_the_time_step_and_the_motors_are_reported():
