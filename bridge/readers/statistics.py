@@ -2,8 +2,6 @@
 
 import io
 import math
-import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +24,9 @@ from bridge.spec.chains import joined_chain, part_chains
 _MAX_BYTES = 2**28
 _USUAL_EPSILON = 1e-8
 _WHOLE = ""
+# `clip_obs` is VecNormalize's name for the clip.
+_CLIP_KEYS = ("clip", "clip_obs")
+_SETTINGS = (*_CLIP_KEYS, "epsilon")
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def _npz_fields(data: bytes) -> dict[str, Any]:
             for key in archive.files:
                 group, _, field = key.rpartition("/")
                 (fields.setdefault(group, {}) if group else fields)[field] = archive[key]
-    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError) as error:
+    except Exception as error:  # numpy lets the errors of zipfile, zlib and tokenize through
         raise ValueError(f"the archive is damaged ({first_line(error)})") from None
     return fields
 
@@ -81,8 +82,7 @@ def _pickled_fields(saved: Any) -> Any:
         moments = running.fields
     else:
         moments = {key: getattr(one, "fields", None) for key, one in dict(running).items()}
-    limits = {"clip": wrapper.get("clip_obs"), "epsilon": wrapper.get("epsilon")}
-    return {**moments, **{key: value for key, value in limits.items() if value is not None}}
+    return {**moments, **{key: wrapper[key] for key in _SETTINGS if wrapper.get(key) is not None}}
 
 
 def _from_fields(fields: Any) -> SavedStatistics:
@@ -91,12 +91,14 @@ def _from_fields(fields: Any) -> SavedStatistics:
     groups = {k: v for k, v in fields.items() if isinstance(v, dict) and not isinstance(v, Pickled)}
     epsilon = _number(fields, "epsilon") if "epsilon" in fields else _USUAL_EPSILON
     clip = None
-    if "clip" in fields and "clip" not in groups:
-        clip = math.inf if fields["clip"] is None else _number(fields, "clip")
+    if key := next((key for key in _CLIP_KEYS if key in fields and key not in groups), None):
+        clip = math.inf if fields[key] is None else _number(fields, key)
     if not (epsilon >= 0 and (clip is None or clip > 0)):
         raise ValueError(f"expected epsilon from 0 and clip above 0, got {epsilon} and {clip}")
     if not groups or ("mean" in fields and "mean" not in groups):
         groups = {_WHOLE: fields}
+    elif inner := [key for group in groups.values() for key in _SETTINGS if key in group]:
+        raise ValueError(f"expected one {inner[0]!r} beside the observations, got it inside one")
     return SavedStatistics({name: _moments(group, epsilon) for name, group in groups.items()}, clip)
 
 

@@ -1,6 +1,8 @@
+import io
 import json
 import os
 import pickle
+import zipfile
 
 import numpy as np
 import pytest
@@ -16,6 +18,12 @@ from tests.support.graphs import save_echo
 from tests.support.recipes import box, ordered
 
 WIDE = box(3, low=-50, high=50)
+
+
+def archive(name, content):
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as members:
+        members.writestr(zipfile.ZipInfo(name), content)
+    return data.getvalue()
 
 
 def echo(cli, folder, fields, *flags):
@@ -34,6 +42,7 @@ def echo(cli, folder, fields, *flags):
     [
         ({}, [1, -10, 3]),
         ({"clip": 2}, [1, -2, 2]),
+        ({"clip_obs": 2}, [1, -2, 2]),
         ({"clip": None}, [1, -20, 3]),
         ({"epsilon": 12}, [0.5, -20 / 13**0.5, 9 / 21**0.5]),
     ],
@@ -95,6 +104,8 @@ def test_no_code_in_a_pickle_runs(tmp_path):
         ('{"mean": ["a"], "var": [1]}', "could not convert"),
         ('{"mean": [0], "var": [1], "clip": 0}', "clip above 0"),
         ('{"speed": {"mean": [0], "var": [1]}}', "got some of 'speed'"),
+        ('{"input": {"mean": [0], "var": [1], "clip": 5}}', "'clip' beside the observations"),
+        (archive("mean.npy", b"\x93NUMPY\x01\x00\x04\x00{((\n"), "archive is damaged"),
         ("[1]", "expected named fields"),
         (b"PK\x03\x04 cut short", "statistics"),
         (pickle.dumps({"mean": np.zeros(5)})[:-9], "statistics"),
