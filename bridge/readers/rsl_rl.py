@@ -16,6 +16,7 @@ from bridge.readers.memory import state_inputs
 from bridge.readers.observations import Wiring, declared_space, row_shape, wire_by_name, wire_joined
 from bridge.readers.rename import split_actions
 from bridge.readers.robots import TARGETS, row_widths, with_settings
+from bridge.readers.sb3_networks import find_heads
 from bridge.readers.structure import (
     check_deterministic,
     measured,
@@ -27,16 +28,17 @@ from bridge.spec.labels import labels_of
 
 _OBS, _ACTIONS, _CLOCK = "obs", "actions", "time_step"
 _STATES = {"h_in": "h_out", "c_in": "c_out"}
-_FIRST_LAYER = r"^(mlp|actor)\.0\.(weight|bias)$"
+_LAYER = r"(mlp|actor)\.\d+\.(weight|bias)$"
 _CHOOSING_OPS = {"ArgMax", "Softmax", "LogSoftmax", "Multinomial"}
 
 
 def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None:
-    if not _has_its_ports(model):
+    # The older recipe for Stable-Baselines3's SAC has a layer `actor.1` too.
+    if not _has_its_ports(model) or find_heads(model):
         return None
     is_tracker = any(port.name == _CLOCK for port in model.inputs)
     # A tracker's exporter keeps the actor as a member, beside the reference motion.
-    pattern = _FIRST_LAYER.replace("^", r"(^|\.)") if is_tracker else _FIRST_LAYER
+    pattern = rf"(^|\.){_LAYER}" if is_tracker else f"^{_LAYER}"
     signs = [f"the weight {name!r}" for name in weights_matching(model, pattern)]
     if mjlab.has_settings(model.metadata):
         signs.insert(0, "mjlab's metadata")

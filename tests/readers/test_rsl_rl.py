@@ -69,6 +69,11 @@ def test_a_space_of_another_width_is_refused():
         Case("rslrl-mlp").load(action_space=box(4))
 
 
+def test_the_first_layer_need_not_be_number_zero(tmp_path):
+    mutant = Mutant("rslrl-mlp", tmp_path).rename(lambda name: name.replace("mlp.0.", "mlp.1."))
+    mutant.case.assert_replays(mutant.load())
+
+
 def test_the_names_of_the_ports_alone_prove_nothing(tmp_path):
     mutant = Mutant("rslrl-mlp", tmp_path).rename(lambda name: name.replace("mlp.", "layers."))
     with pytest.raises(BridgeError, match="--layout"):
