@@ -30,6 +30,7 @@ from bridge.readers.arguments import CONFIG
 from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.memory import frozen_memory
+from bridge.readers.observations import check_fractions_fit
 from bridge.readers.robots import TARGETS
 from bridge.readers.statistics import with_statistics
 from bridge.spec import Spec
@@ -80,7 +81,8 @@ def _read(claim: Claim, model: Model, given: LoadArguments) -> Spec:
         raise BridgeError(frozen)
     spec = claim.read()
     if given.statistics:
-        return with_statistics(spec, given.statistics, model, claim.normalizer_clip)
+        spec = with_statistics(spec, given.statistics, model, claim.normalizer_clip)
+    check_fractions_fit(spec, model.inputs)
     return spec
 
 

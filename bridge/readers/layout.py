@@ -17,6 +17,7 @@ from bridge.readers.memory import cell_inputs, frozen_memory
 from bridge.readers.observations import (
     Steps,
     Wiring,
+    check_fractions_fit,
     is_categorical,
     plain_steps,
     row_shape,
@@ -127,7 +128,10 @@ def read_layout(model: Model, given: LoadArguments, layout: Layout) -> Spec:
         ),
         other_inputs=(*state, *placeholders),
     )
-    return with_statistics(spec, given.statistics, model) if given.statistics else spec
+    if given.statistics:
+        spec = with_statistics(spec, given.statistics, model)
+        check_fractions_fit(spec, model.inputs)
+    return spec
 
 
 def _check_guesses(

@@ -14,10 +14,13 @@ from bridge.spec import (
     EncodingStep,
     MultiDiscrete,
     NamedSpaces,
+    Normalize,
     ObservationInput,
     OneHot,
     Part,
+    Scale,
     Space,
+    Spec,
 )
 from bridge.spec.documents import to_record
 
@@ -142,3 +145,17 @@ def wire_joined(
         )
     parts = tuple(Part(name, encode(leaves[name])) for name in order)
     return Wiring(spaces, (ObservationInput(port.name, parts),))
+
+
+def check_fractions_fit(spec: Spec, ports: Sequence[Port]) -> None:
+    """Refuse to scale or normalise what an input of integers would then round away."""
+    whole = {port.name: port for port in ports if port.dtype.kind != "f"}
+    for fed in spec.inputs:
+        if isinstance(fed, ObservationInput) and fed.name in whole:
+            steps = [*fed.steps, *(step for part in fed.parts for step in part.steps)]
+            if any(isinstance(step, Scale | Normalize) for step in steps):
+                raise BridgeError(
+                    f"input {whole[fed.name]}: expected floats, since the observation must be "
+                    "divided or normalised before it, and integers cannot hold the result. "
+                    "Export the model again with a float32 example of that input."
+                )

@@ -38,7 +38,7 @@ from bridge.spec import (
 OUTPUTS = ("actions", "joint_pos_targets", "stiffness_targets", "damping_targets")
 _PAST_THE_MEAN = Unavailable("the pipeline computes its targets from the mean, inside the graph")
 _VIEWS = {"historical": "current", "noisy_historical": "noisy"}
-# What the past actions are of. They start an episode as zeros.
+# For each `historical.*` input of past actions, the action whose history it holds.
 _PAST_ACTIONS = {"actions": "actions", "processed_actions": TARGETS}
 _OUTSIDE_THE_VIEWS = ("ground_heights", "body_contacts")
 _BY_JOINT = ("dof_pos", "dof_vel")

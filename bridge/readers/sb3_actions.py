@@ -14,13 +14,13 @@ from bridge.readers.actions import (
 )
 from bridge.readers.arguments import ACTION_SPACE, check_bounded, describe, is_continuous
 from bridge.readers.observations import is_categorical
-from bridge.readers.sb3_networks import Head
+from bridge.readers.sb3_networks import Sb3Head
 from bridge.readers.structure import is_linear, measured, source
 from bridge.spec import Box, Expose, MultiBinary, Rule
 
 
 def decode_output(
-    model: OnnxModel, head: Head, port: Port, leaves: Leaves, *, clipped: bool = True
+    model: OnnxModel, head: Sb3Head, port: Port, leaves: Leaves, *, clipped: bool = True
 ) -> Decoded:
     """Cut `port` into `leaves`, in order. Without `clipped`, training left its means unbounded."""
     spaces = leaves.values()
@@ -52,12 +52,12 @@ def decode_output(
     return raw_actions(output, leaves, rules, scores=scores)
 
 
-def check_switches(head: Head, leaves: Leaves) -> None:
+def check_switches(head: Sb3Head, leaves: Leaves) -> None:
     if not all(isinstance(space, MultiBinary) for space in leaves.values()):
         raise _mismatch(head, leaves, "switches (MultiBinary)")
 
 
-def _mismatch(head: Head, leaves: Leaves, holds: str) -> BridgeError:
+def _mismatch(head: Sb3Head, leaves: Leaves, holds: str) -> BridgeError:
     return BridgeError(
         f"{ACTION_SPACE}: expected a space for {holds}, which this export of the {head.kind} head "
         f"gives, got {describe(leaves)}. {TRAINED_SPACE}"

@@ -25,7 +25,7 @@ UNWRAPPED = (
 
 
 @dataclass(frozen=True)
-class Head:
+class Sb3Head:
     """A kind of last layer. With `needs_algorithm`, other networks could bear the same names."""
 
     kind: Literal["policy", "actor", "Q"]
@@ -34,18 +34,19 @@ class Head:
     needs_algorithm: bool = False
 
 
+_FRACTIONS = Scale(1 / 255)
 _END = r"\.(weight|bias)$"
 _LATENT_PI = r"(^|\.)actor\.latent_pi\.\d+\."
-_ACTOR = Head("actor", ("sac", "tqc", "td3", "ddpg"), (rf"(^|\.)actor\.mu(\.\d+)?{_END}",))
+_ACTOR = Sb3Head("actor", ("sac", "tqc", "td3", "ddpg"), (rf"(^|\.)actor\.mu(\.\d+)?{_END}",))
 _HEADS = (
-    Head("policy", ("ppo", "a2c", "trpo", "maskable_ppo"), (rf"(^|\.)action_net{_END}",)),
+    Sb3Head("policy", ("ppo", "a2c", "trpo", "maskable_ppo"), (rf"(^|\.)action_net{_END}",)),
     _ACTOR,
-    Head("actor", ("sac", "tqc"), (rf"^actor\.0\.\d+{_END}", rf"^actor\.1(\.0)?{_END}"), True),
-    Head("Q", ("dqn", "qr_dqn"), (rf"(^|\.)(q_net|quantile_net)\.\d+{_END}",)),
+    Sb3Head("actor", ("sac", "tqc"), (rf"^actor\.0\.\d+{_END}", rf"^actor\.1(\.0)?{_END}"), True),
+    Sb3Head("Q", ("dqn", "qr_dqn"), (rf"(^|\.)(q_net|quantile_net)\.\d+{_END}",)),
 )
 
 
-def find_heads(model: OnnxModel) -> list[Head]:
+def find_heads(model: OnnxModel) -> list[Sb3Head]:
     heads = [head for head in _HEADS if all(weights_matching(model, w) for w in head.weights)]
     if _ACTOR not in heads:
         return heads
@@ -66,7 +67,7 @@ def foreign_actor_layers(model: OnnxModel) -> list[str]:
     return weights_matching(model, rf"(^|\.)actor\.(?!({own})\b).*{_END}")
 
 
-def checked_head(model: OnnxModel, algorithm: str | None) -> Head:
+def checked_head(model: OnnxModel, algorithm: str | None) -> Sb3Head:
     """The only head. Refuses a graph that no recipe gives, and an algorithm of another head."""
     head, *others = find_heads(model)
     if others:
@@ -112,7 +113,7 @@ def image_steps(space: Space, *, scaled: bool) -> Steps:
     """Channels first, as training put them; with `scaled`, also from 0 to 1."""
     shape = space.array_shape
     transpose = () if shape[0] == min(shape) else (Transpose((2, 0, 1)),)
-    return (*transpose, Scale(1 / 255)) if scaled else transpose
+    return (*transpose, _FRACTIONS) if scaled else transpose
 
 
 def encode(space: Space, shape: Shape, *, scale_images: bool = False) -> Steps | None:
@@ -121,4 +122,7 @@ def encode(space: Space, shape: Shape, *, scale_images: bool = False) -> Steps |
         return plain_steps(space, shape)
     own = space.array_shape
     channels_first = own if own[0] == min(own) else (own[2], own[0], own[1])
-    return image_steps(space, scaled=scale_images) if shape == channels_first else None
+    if shape == channels_first:
+        return image_steps(space, scaled=scale_images)
+    # A wrapper that takes the channels last moves them itself.
+    return ((_FRACTIONS,) if scale_images else ()) if shape == own else None

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from bridge.models import OnnxModel
 from bridge.readers.actions import Decoded
-from bridge.readers.sb3_networks import Head
+from bridge.readers.sb3_networks import Sb3Head
 from bridge.readers.structure import source, weights_matching, widths
 from bridge.spec import Columns, Edit, Expose, ExposeWeight, Normal, Reading, Unavailable
 
@@ -12,7 +12,7 @@ _LOG_STD, _MEAN = "exposed_log_std", "exposed_mean"
 _STATE_DEPENDENT = Unavailable("gSDE keeps its noise from step to step, which a seed cannot give")
 
 
-def with_spread(model: OnnxModel, head: Head, decoded: Decoded) -> Decoded:
+def with_spread(model: OnnxModel, head: Sb3Head, decoded: Decoded) -> Decoded:
     """The same actions, made fit for sampling where the graph holds their spread."""
     actions, output = decoded.actions, decoded.output
     if any(action.space.branches for action in actions):

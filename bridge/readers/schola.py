@@ -19,7 +19,7 @@ from bridge.readers.observations import Steps, Wiring, flat_steps, wire_by_name,
 from bridge.readers.sb3_actions import check_switches, decode_output
 from bridge.readers.sb3_networks import (
     UNWRAPPED,
-    Head,
+    Sb3Head,
     checked_head,
     encode,
     find_heads,
@@ -87,7 +87,7 @@ def _has_placeholder(model: OnnxModel) -> bool:
     )
 
 
-def _layout_of(model: OnnxModel, head: Head, given: LoadArguments) -> _Layout | None:
+def _layout_of(model: OnnxModel, head: Sb3Head, given: LoadArguments) -> _Layout | None:
     if _has_placeholder(model):
         return "1.1 to 2.0"
     if (
@@ -109,7 +109,7 @@ def _layout_of(model: OnnxModel, head: Head, given: LoadArguments) -> _Layout | 
     return None
 
 
-def _wire(model: OnnxModel, head: Head, layout: _Layout, given: NamedSpaces | None) -> Wiring:
+def _wire(model: OnnxModel, head: Sb3Head, layout: _Layout, given: NamedSpaces | None) -> Wiring:
     if layout == "1.0":
         (port,) = model.inputs
         width = _flat_width(port)
@@ -119,7 +119,7 @@ def _wire(model: OnnxModel, head: Head, layout: _Layout, given: NamedSpaces | No
     return wire_by_name(ports, given, partial(encode, scale_images=_is_raw(head, layout)))
 
 
-def _is_raw(head: Head, layout: _Layout) -> bool:
+def _is_raw(head: Sb3Head, layout: _Layout) -> bool:
     """Whether the exporter left the trainer's preprocessing out of the graph."""
     return layout != "2.1" and head.kind != "Q"
 
@@ -146,7 +146,7 @@ def _pairs_by_name(ports: Sequence[Port], leaves: Mapping[str, Space]) -> bool:
 
 
 def _decode(
-    model: OnnxModel, head: Head, port: Port, leaves: Mapping[str, Space], clipped: bool
+    model: OnnxModel, head: Sb3Head, port: Port, leaves: Mapping[str, Space], clipped: bool
 ) -> Decoded:
     tail = source(model, port.name)
     if tail.op_type == "Round" and is_linear(model, source(model, tail.input[0])):
@@ -159,7 +159,7 @@ def _decode(
 
 
 def _action_assumptions(
-    head: Head, layout: _Layout, ports: Sequence[Port], spaces: NamedSpaces
+    head: Sb3Head, layout: _Layout, ports: Sequence[Port], spaces: NamedSpaces
 ) -> list[str]:
     found, leaves = [], spaces.leaves
     if len(leaves) > 1 and not _pairs_by_name(ports, leaves):
@@ -186,7 +186,9 @@ def _action_assumptions(
     return found
 
 
-def _observation_assumptions(head: Head, layout: _Layout, given: NamedSpaces | None) -> list[str]:
+def _observation_assumptions(
+    head: Sb3Head, layout: _Layout, given: NamedSpaces | None
+) -> list[str]:
     found = [UNWRAPPED, "The game still does whatever Unreal did to observations in training."]
     if given is None:
         found.append(

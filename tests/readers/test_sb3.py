@@ -1,4 +1,5 @@
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -206,6 +207,37 @@ def test_pixels_are_divided_only_where_the_recipe_left_that_out(recipe, dynamo, 
     policy = bridge.load(path, action_space=wide, observation_space=image)
     expected, _ = learner.predict(obs, deterministic=True)
     np.testing.assert_allclose(policy.step(obs).actions["action"], expected, atol=1e-3)
+
+
+def two_heads_on_image(prepare, example, path):
+    """A CNN's two heads, behind a wrapper that takes `example` and applies `prepare` to it."""
+    image, wide = spaces.Box(0, 255, (36, 38, 2), np.uint8), box(2, low=-1e4, high=1e4)
+    learner = recipes.make(PPO, image, wide, **SMALL_CNN)
+    module = recipes.Wrapper(
+        lambda self, obs: self.heads(self.cnn(prepare(obs))),
+        cnn=learner.policy.features_extractor,
+        heads=two_heads(learner),
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(module.eval(), (example,), str(path), dynamo=False)
+    return learner, {"action_space": wide, "observation_space": image}
+
+
+def test_pixels_are_divided_for_a_wrapper_that_moves_the_channels_itself(tmp_path):
+    example, path = torch.zeros(1, 36, 38, 2), tmp_path / "m.onnx"
+    learner, given = two_heads_on_image(lambda obs: obs.permute(0, 3, 1, 2), example, path)
+    obs = recipes.observations(given["observation_space"], 4)
+    expected, _ = learner.predict(obs, deterministic=True)
+    actions = bridge.load(path, **given).step(obs).actions["action"]
+    np.testing.assert_allclose(actions, expected, atol=1e-5)
+
+
+def test_divided_pixels_are_not_rounded_away_in_an_input_of_bytes(tmp_path):
+    example, path = torch.zeros(1, 2, 36, 38, dtype=torch.uint8), tmp_path / "m.onnx"
+    _, given = two_heads_on_image(torch.Tensor.float, example, path)
+    with pytest.raises(BridgeError, match=r"uint8.*expected floats.*float32 example"):
+        bridge.load(path, **given)
 
 
 @pytest.mark.parametrize("size", [1, 6, 7])
