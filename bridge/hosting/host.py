@@ -22,8 +22,8 @@ _STEP = ctypes.CFUNCTYPE(
     ctypes.c_int64,  # the tag that the batch's last step returned, or 0
     ctypes.POINTER(ctypes.c_uint8),  # the report: a status, then JSON and a zero after a refusal
 )
-# The block of a batch of one, and a ticket, which is returned for success. Each argument of a
-# callback costs time, so the commonest step has a callback of its own.
+# A quicker callback for one agent, since ctypes is slower with each argument. It takes the batch's
+# address and a number of the caller's, and returns that number if the step succeeded.
 _ACT = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int32)
 _SUCCEEDED = 1
 _REFUSED = b"\2"
@@ -74,7 +74,7 @@ def _actor(policy: LocalPolicy) -> Any:
 
 
 def _stepper(policy: Policy) -> Any:
-    # Views are bare addresses, so one that outlives its block is right again if the block returns.
+    # Safe to cache: a view depends only on the batch's address and size, which C# passes each time.
     views = functools.lru_cache(_CACHED_VIEWS)(functools.partial(view_batch, policy.spec))
 
     def step(
