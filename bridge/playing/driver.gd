@@ -21,10 +21,10 @@ const _RECORDS_DEMOS := 4
 const _SORTED := 2
 
 var _line := StreamPeerTCP.new()
-# The properties of each PolicyBridge node by its group, and those of the Sync node.
+# Nodes are untyped here, since they may be freed. Each PolicyBridge node is under its group.
 var _bridges := {}
-var _sync := {}
-# Untyped, since agents may be freed. An index is a seat.
+var _sync: Variant
+# An index is a seat.
 var _seated := []
 var _seats: Dictionary[int, int] = {}
 var _wait := 0
@@ -72,24 +72,29 @@ func _physics_process(_delta: float) -> void:
 
 func _on_node_added(node: Node) -> void:
 	if node.has_signal(&"fell_back") and "agent_group" in node:
-		_bridges[node.agent_group] = _properties(node)
+		_bridges[node.agent_group] = node
+		node.ready.connect(_silence_bridge.bind(node), CONNECT_ONE_SHOT)
 	elif _is_sync(node):
-		_sync = _properties(node)
-	else:
-		return
-	node.ready.connect(_silence.bind(node), CONNECT_ONE_SHOT)
+		_sync = node
+		node.ready.connect(_silence_sync.bind(node), CONNECT_ONE_SHOT)
+
+
+## Without its `_sync` the node drives nobody, even when the game calls decide_now(). Its policy
+## would otherwise act in the middle of random play.
+static func _silence_bridge(node: Node) -> void:
+	node.set(&"_sync", null)
+	node.set_physics_process(false)
 
 
 ## The game may refer to the node, so it stays. Sync's _ready() awaits the scene before it looks
 ## for a trainer, and a new instance of its script forgets that.
-func _silence(node: Node) -> void:
+static func _silence_sync(node: Node) -> void:
 	var script: Script = node.get_script()
-	if script and not node.has_signal(&"fell_back"):
-		var properties := _properties(node)
-		node.set_script(null)
-		node.set_script(script)
-		for property: String in properties:
-			node.set(property, properties[property])
+	var properties := _properties(node)
+	node.set_script(null)
+	node.set_script(script)
+	for property: String in properties:
+		node.set(property, properties[property])
 	node.set_physics_process(false)
 
 
@@ -152,13 +157,14 @@ func _enlist(node: Node) -> int:
 
 
 func _role(node: Node) -> Dictionary:
+	var sync := _properties(_sync)
 	var bridge := {}
 	for group: StringName in _bridges:
 		if node.is_in_group(group):
-			bridge = _bridges[group]
+			bridge = _properties(_bridges[group])
 	var model := ""
 	for path: Variant in [
-		node.get(&"onnx_model_path"), bridge.get("model_path"), _sync.get("onnx_model_path")
+		node.get(&"onnx_model_path"), bridge.get("model_path"), sync.get("onnx_model_path")
 	]:
 		if path is String and not model:
 			model = path
@@ -179,7 +185,7 @@ func _role(node: Node) -> Dictionary:
 		"policy": str(node.policy_name) if "policy_name" in node else "",
 		"actions": ordered,
 		"observations": _declared(node, &"get_obs_space"),
-		"period": period if period > 0 else _sync.get("action_repeat", 0),
+		"period": period if period > 0 else sync.get("action_repeat", 0),
 		"usual_period": _SYNC_PERIOD if _is_controller(node) else 1,
 		"samples": bridge.get("sampling_seed", -1) >= 0,
 		"fixes_order": not order.is_empty() or bridge.get("key_order", 0) != 0,
@@ -265,8 +271,10 @@ static func _declared(node: Node, method: StringName) -> Dictionary:
 	return declared if declared is Dictionary else {}
 
 
-static func _properties(node: Node) -> Dictionary:
+static func _properties(node: Variant) -> Dictionary:
 	var values := {}
+	if not is_instance_valid(node):
+		return values
 	for property: Dictionary in node.get_property_list():
 		if (
 			property.usage & PROPERTY_USAGE_SCRIPT_VARIABLE
@@ -282,4 +290,6 @@ static func _is_controller(node: Node) -> bool:
 
 ## Most copies of Godot RL Agents give Sync no class_name.
 static func _is_sync(node: Node) -> bool:
-	return "action_repeat" in node and ("speed_up" in node or node.has_method(&"connect_to_server"))
+	if "action_repeat" not in node or node.has_method(&"get_obs"):
+		return false
+	return "speed_up" in node or node.has_method(&"connect_to_server")

@@ -42,7 +42,8 @@ class Turn:
     Attributes:
         seat: Counts from 0. An agent that joins takes the seat of one that has left.
         reward: What it earned since its last turn.
-        observations: Flat, by name; a bare one has the name "". None once it has left the game.
+        observations: By name, and flat unless the game knows their shapes; a bare one has the
+            name "". None once it has left the game.
         is_first: Whether this turn opens an episode.
         neutral: Its own idea of doing nothing, if it has one.
     """

@@ -1,6 +1,5 @@
 """A scratch copy of a Godot project, imported and with our driver in it."""
 
-import contextlib
 import os
 import shutil
 import subprocess
@@ -11,12 +10,6 @@ from bridge.errors import BridgeError
 
 DRIVER = "policy_bridge_play.gd"
 _IMPORT_SECONDS = 1800
-_LARGE_BYTES = 1 << 20
-# Godot reads these and never writes them, so a large one is linked and not copied.
-_ASSETS = (
-    ".blend", ".bmp", ".dae", ".dds", ".exr", ".fbx", ".glb", ".gltf", ".hdr", ".jpeg", ".jpg",
-    ".mp3", ".obj", ".ogg", ".ogv", ".onnx", ".otf", ".png", ".pt", ".tga", ".ttf", ".wav", ".zip",
-)  # fmt: skip
 _SETTINGS = f"""
 [autoload]
 PolicyBridgePlay="*res://{DRIVER}"
@@ -31,7 +24,11 @@ def prepare_copy(godot: str, project: Path, copy: Path) -> None:
     """Make `copy` ready to run. Importing writes many files, which `project` is thus spared."""
     try:
         shutil.copytree(
-            project, copy, ignore=_unneeded, copy_function=_copy, ignore_dangling_symlinks=True
+            project,
+            copy,
+            ignore=_unneeded,
+            copy_function=_copy_writable,
+            ignore_dangling_symlinks=True,
         )
     except OSError as error:
         raise BridgeError(f"{project} cannot be copied to {copy}: {error}"[:600]) from None
@@ -74,12 +71,7 @@ def _unneeded(folder: str, names: list[str]) -> list[str]:
     ]
 
 
-def _copy(source: str, target: str) -> None:
-    path = Path(source)
-    if path.suffix.lower() in _ASSETS and path.stat().st_size > _LARGE_BYTES:
-        # Windows allows links only to some users.
-        with contextlib.suppress(OSError):
-            Path(target).symlink_to(path.resolve())
-            return
-    shutil.copy2(source, target)
-    Path(target).chmod(path.stat().st_mode | 0o600)
+def _copy_writable(source: str, target: str) -> None:
+    """Never a link, through which the game could write into the project."""
+    copy = Path(shutil.copy2(source, target))
+    copy.chmod(copy.stat().st_mode | 0o600)

@@ -1,6 +1,7 @@
 """A Gymnasium environment as a game, in which each agent plays one episode of its own."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ class GymGame:
     def _make(self) -> _Env:
         try:
             return gymnasium.make(self.name)
-        except (gymnasium.error.Error, ImportError, ValueError) as error:
+        except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
             raise BridgeError(
                 f"{brief(self.name)}: expected the folder of a Godot project, or the id of a "
                 f"Gymnasium environment such as CartPole-v1. Gymnasium says: {first_line(error)}"
@@ -63,6 +64,8 @@ class _GymSession:
     def _step(self, seat: int, actions: Actions) -> Turn:
         env = self._envs[seat]
         obs, reward, terminated, truncated, _ = env.step(_nested(env.action_space, actions, ""))
+        if not math.isfinite(reward):
+            raise BridgeError(f"expected a finite reward from the environment, got {reward}.")
         if terminated or truncated:
             return Turn(seat, self._role, float(reward), None, is_first=False)
         return self._turn(seat, obs, float(reward), is_first=False)
@@ -96,7 +99,7 @@ def _members(space: gymnasium.Space[Any], name: str) -> list[tuple[Any, gymnasiu
 def _leaves(value: Any, space: gymnasium.Space[Any], name: str) -> Iterator[tuple[str, Any]]:
     members = _members(space, name)
     if not members:
-        yield name, np.array(value).ravel()
+        yield name, np.array(value)
     for key, member, full_name in members:
         yield from _leaves(value[key], member, full_name)
 

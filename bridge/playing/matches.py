@@ -101,7 +101,7 @@ class Arena:
                     when = f"{self.game.name}, tick {decision * self.period}"
                     raise BridgeError(f"{when}: {error}", error.code) from None
                 turns = session.advance(actions, self.period)
-                ledger.credit(turns or (), decision)
+                ledger.credit(turns or ())
                 self.progress.advance(self.period)
         return ledger.outcome().per_episode() if self.per_episode else ledger.outcome()
 
@@ -117,6 +117,7 @@ class _Ledger:
         self._rewards: dict[tuple[int, Role], Array] = {}
         self._episodes: dict[tuple[int, Role], int] = defaultdict(int)
         self._decisions = decisions
+        self._played = 0
 
     def decide(self, turns: Sequence[Turn]) -> dict[int, Actions]:
         teams: dict[Player, list[Turn]] = defaultdict(list)
@@ -130,14 +131,16 @@ class _Ledger:
             for turn, actions in zip(team, player.act(team), strict=True)
         }
 
-    def credit(self, turns: Sequence[Turn], decision: int) -> None:
+    def credit(self, turns: Sequence[Turn]) -> None:
         for turn in turns:
             if (rewards := self._rewards.get((turn.seat, turn.role))) is not None:
-                rewards[decision] = turn.reward
+                rewards[self._played] = turn.reward
+        self._played += 1
 
     def outcome(self) -> Outcome:
         episodes = [self._episodes[place] for place in self._rewards]
-        return Outcome(np.array(list(self._rewards.values())), np.array(episodes))
+        rewards = [each[: self._played] for each in self._rewards.values()]
+        return Outcome(np.array(rewards), np.array(episodes))
 
     def _player(self, turn: Turn) -> Player:
         place, role = (turn.seat, turn.role), turn.role

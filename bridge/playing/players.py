@@ -126,13 +126,19 @@ def _own(named: Mapping[str, Array], name: str, spec: Spec) -> Array | None:
 def _observation(spec: Spec, entry: Observation, turn: Turn) -> Array:
     given, space = turn.observations or {}, entry.space
     is_lone = len(given) == len(spec.observations) == 1
-    flat = next(iter(given.values())) if is_lone else given.get(entry.name)
-    if flat is None:
+    value = next(iter(given.values())) if is_lone else given.get(entry.name)
+    if value is None:
         raise BridgeError(
             f"expected the observations {listing(e.name for e in spec.observations)} from the "
             f"game, got {listing(given)}. Check that the model was trained on this game."
         )
-    missing = space.size - flat.size
+    is_transposed = value.size == space.size and _axes(value.shape) != _axes(space.array_shape)
+    if is_transposed and value.ndim > 1 and len(space.array_shape) > 1:
+        raise BridgeError(
+            f"observation {entry.name!r}: the policy expects the shape {list(space.array_shape)}, "
+            f"but the game gives {list(value.shape)}. Give the game's with --observation-space."
+        )
+    flat, missing = value.ravel(), space.size - value.size
     if entry.variable_length and missing > 0 and not missing % (space.size // space.array_shape[0]):
         flat = np.pad(flat, (0, missing))
     elif (
@@ -145,6 +151,11 @@ def _observation(spec: Spec, entry: Observation, turn: Turn) -> Array:
             f"gives {flat.size}. Check that the model was trained on this game."
         )
     return flat.reshape(space.array_shape)
+
+
+def _axes(shape: Sequence[int]) -> list[int]:
+    """Those that bear on the order of the numbers."""
+    return [size for size in shape if size > 1]
 
 
 def _mask(spec: Spec, action: Action, turn: Turn) -> Array:

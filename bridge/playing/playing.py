@@ -255,5 +255,5 @@ def _label(number: int, models: Sequence[Path]) -> str:
 def _pays_all_alike(outcomes: Sequence[Outcome]) -> bool:
     """Whether every tick pays the same, as for staying alive. Only episodes then tell skill."""
     totals = [total for outcome in outcomes for total in outcome.totals]
-    is_flat = max(totals) - min(totals) <= _SAME_PAY * max(map(abs, totals))
+    is_flat = max(totals) - min(totals) < _SAME_PAY * max(map(abs, totals))
     return is_flat and any(outcome.episodes.max() > 1 for outcome in outcomes)

@@ -107,7 +107,7 @@ class Report:
     def _shortcoming(self, score: Score) -> str | None:
         if not score.beats(self.random):
             return "does not clearly beat random play"
-        if self.min_score is not None and score.mean < self.min_score:
+        if self.min_score is not None and not score.mean >= self.min_score:
             return f"earns less than the {self.min_score:g} of --min-score"
         return None
 

@@ -1,4 +1,4 @@
-"""`play` on a real Godot project that was never imported, and has no add-on."""
+"""`play` on a real Godot project that was never imported."""
 
 import json
 import shutil
@@ -11,6 +11,7 @@ import onnx.parser
 import pytest
 
 import bridge
+from bridge.assets import asset_path
 from bridge.errors import BridgeError
 from bridge.playing import Options, open_game, play
 from bridge.traces import read_trace
@@ -42,6 +43,7 @@ def make_project(folder):
     export(project / "brains" / "model.onnx", np.eye(3))
     # Right for the declared order.
     export(project / "brains" / "other.onnx", np.eye(3)[:, [1, 2, 0]])
+    (project / "saves.zip").write_bytes(bytes(1 << 21))  # The game writes over it.
     return project
 
 
@@ -51,7 +53,9 @@ def contents(folder):
 
 @pytest.fixture(scope="module")
 def game(tmp_path_factory):
-    with open_game(str(make_project(tmp_path_factory.mktemp("play")))) as opened:
+    project = make_project(tmp_path_factory.mktemp("play"))
+    shutil.copytree(asset_path("engine_adapters/godot/addons"), project / "addons")
+    with open_game(str(project)) as opened:
         yield opened
 
 
@@ -98,6 +102,12 @@ def test_of_several_models_one_is_scored_while_the_others_play_on(game, monkeypa
         play(game, Options(TICKS, find_order=True), SILENT)
     report = play(game, Options(TICKS, agents="other"), SILENT)
     assert (report.agents, report.to_document()["score"]) == (2, pytest.approx(TICKS))
+
+
+def test_the_add_ons_node_gives_its_settings_and_drives_nobody(game, monkeypatch):
+    monkeypatch.setenv("GAME_VARIANT", "add-on")
+    report = play(game, Options(40), SILENT)
+    assert (report.period, report.to_document()["score"]) == (2, pytest.approx(40))
 
 
 @pytest.mark.parametrize(

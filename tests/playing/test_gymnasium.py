@@ -10,7 +10,7 @@ from gymnasium import spaces
 import bridge
 from bridge.assets import asset_path
 from bridge.samples import Recall
-from bridge.spec import Action, Box, Discrete
+from bridge.spec import Action, Box, Discrete, Observation
 from tests.support import made_up
 
 CART = ("play", "CartPole-v1", "--episodes", 8, "--model")
@@ -91,6 +91,11 @@ def test_a_trained_policy_beats_random_play_and_a_blank_one(cli, tmp_path):
     assert 8 <= answer["neutral"] <= 11 < answer["random"] < 50
 
 
+def test_a_limit_that_no_episode_reaches_costs_nothing(cli):
+    answer = json.loads(cli(*CART, DISCRETE, "--ticks", 10**8, "--json").out)
+    assert answer["score"] == 500
+
+
 @pytest.mark.parametrize(("least", "code"), [(100, 0), (101, 1)])
 def test_min_score_makes_it_a_check(cli, least, code):
     done = cli(*CART, DISCRETE, "--ticks", 100, "--min-score", least)
@@ -156,6 +161,42 @@ def test_a_recording_passes_parity_and_is_never_overwritten(cli, tmp_path):
 )
 def test_refusals(cli, arguments, message):
     done = cli("play", *arguments)
+    assert done.code == 2
+    assert message in done.err
+
+
+def test_an_image_in_another_layout_is_refused(cli, register, tmp_path):
+    def channels_last():
+        image = spaces.Box(0, 1, (2, 2, 3))
+        env = gymnasium.make("CartPole-v1")
+        return gymnasium.wrappers.TransformObservation(env, lambda _: image.sample(), image)
+
+    graph = "g (float[n, 12] x) => (float[n, 12] y) { y = Identity(x) }"
+    spec = made_up.plain_spec(12, 12).replace(
+        observations=(Observation("x", Box((3, 2, 2))),),
+        actions=(Action("push", Discrete(2), "y", (0, 1), ("argmax",)),),
+    )
+    model = made_up.save(tmp_path / "camera.onnx", graph, spec)
+    done = cli("play", register(channels_last), "--model", model)
+    assert done.code == 2
+    assert "expects the shape [3, 2, 2], but the game gives [2, 2, 3]" in done.err
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (Echo, "missing 2 required positional arguments"),
+        (
+            lambda: gymnasium.wrappers.TransformReward(
+                gymnasium.make("CartPole-v1"), lambda _: np.inf
+            ),
+            "expected a finite reward",
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*reward is an inf")
+def test_a_faulty_environment_is_refused(cli, register, make, message):
+    done = cli("play", register(make), "--model", DISCRETE)
     assert done.code == 2
     assert message in done.err
 

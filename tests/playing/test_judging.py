@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from bridge.loading import open_policy
+from bridge.playing.matches import Outcome
 from bridge.playing.order_search import OrderSearch
+from bridge.playing.playing import _pays_all_alike
 from bridge.playing.reordering import order_of, reorder
 from bridge.playing.scores import Score
 from bridge.readers.load_arguments import LoadArguments
@@ -26,6 +28,12 @@ def test_equal_players_almost_never_clearly_beat_each_other():
     pairs = random.normal(size=(2000, 2, 1, 80))
     assert sum(Score.of_rewards(a).beats(Score.of_rewards(b)) for a, b in pairs) <= 6
     assert sum(Score.of_rewards(a + 1).beats(Score.of_rewards(b)) for a, b in pairs[:100]) >= 90
+
+
+@pytest.mark.parametrize(("pay", "is_alike"), [(1, True), (-1, True), (0, False)])
+def test_a_game_that_pays_chance_nothing_is_not_one_that_pays_for_staying_alive(pay, is_alike):
+    chance = Outcome(np.full((4, 10), pay), episodes=np.full(4, 3))
+    assert _pays_all_alike([chance, chance]) == is_alike
 
 
 @pytest.mark.parametrize(
