@@ -26,7 +26,7 @@ _MAX_PENDING_AGENTS = 4096
 def c_name(stem: str) -> str:
     """What the functions of a file with this stem begin with."""
     name = re.sub(r"[^A-Za-z0-9_]+", "_", stem).strip("_")
-    is_usable = name[:1].isalpha() and not re.match(r"pb(_|$)", name)
+    is_usable = name[:1].isalpha() and not re.match(r"pb(_|$)", name.lower())
     return name if is_usable else f"policy_{name}".rstrip("_")
 
 

@@ -60,6 +60,8 @@ def compile_policy(
         )
     if platforms and language is not GDSCRIPT:
         raise BridgeError(f"--native and --platform go with --to gdscript, got {language.name}.")
+    if platforms and output.suffix.lower() in (".gdextension", ".native"):
+        raise BridgeError(f"{output}: -o names the script, not its extension. End it in .gd.")
     unit = make_unit(policy, output.stem, output.parent)
     texts = {output: language.print(unit)}
     if language.print_header:

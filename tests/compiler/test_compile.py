@@ -59,10 +59,7 @@ def test_the_result_is_checked_and_can_be_opened(adder, cli):
 def test_a_baked_file_compiles_with_its_masks(adder, cli, tmp_path):
     require_tools(CPP)
     cli("bake", adder, "--masks", "-o", tmp_path / "baked.onnx")
-    result = cli(
-        "compile", tmp_path / "baked.onnx", "--to", "cpp", "-o", tmp_path / "a.H", "--json"
-    )
-    assert json.loads(result.out)["check"]["steps"] > 100
+    cli("compile", tmp_path / "baked.onnx", "--to", "cpp", "-o", tmp_path / "a.H", "--no-check")
     with open_compiled(tmp_path / "a.H") as policy:
         assert policy.agent().act(OBS, masks={"pick": [0, 1, 1]})["pick"] == 12
 
@@ -73,7 +70,8 @@ def test_a_description_too_long_for_one_string_is_spelt_as_numbers(cli, tmp_path
     graph = "g (float[n, 5000] x) => (float[n, 1] y) { y = ReduceMean<axes = [1]>(x) }"
     space = Box((5000,), high=tuple(1 + np.arange(5000).item(n) / 7 for n in range(5000)))
     spec = made_up.plain_spec(5000, 1).replace(observations=(Observation("x", space),))
-    assert cli("compile", made_up.save(tmp_path / "m.onnx", graph, spec), "--to", "cpp").code == 0
+    result = cli("compile", made_up.save(tmp_path / "m.onnx", graph, spec), "--to", "cpp", "--json")
+    assert json.loads(result.out)["check"]["steps"] > 100
     numbers = re.search(r"char text\[\] = \{(.*?)\}", (tmp_path / "m.policy.hpp").read_text(), re.S)
     text = bytes(map(int, numbers[1].split(",")))
     assert json.loads(text[:-1])["observations"][0]["space"]["high"] == list(space.high)
@@ -209,6 +207,7 @@ def test_a_sidecar_that_is_written_later_makes_a_file_stale(cli, tmp_path):
         ("a.policy", "a_policy"),
         ("3d-ball", "policy_3d_ball"),
         ("pb", "policy_pb"),
+        ("PB", "policy_PB"),
         ("робот", "policy"),
     ],
 )
@@ -219,7 +218,7 @@ def test_c_functions_are_named_after_their_file(stem, name):
 @pytest.mark.godot
 def test_a_broken_script_is_reported_and_does_not_hang(adder, cli):
     require_tools(GDSCRIPT)
-    cli("compile", adder, "--to", "gdscript")
+    cli("compile", adder, "--to", "gdscript", "--no-check")
     script = adder.with_suffix(".policy.gd")
     script.write_text(script.read_text().replace("func reset()", "func reset("))
     with open_compiled(script) as policy, pytest.raises(bridge.BridgeError, match="SCRIPT ERROR"):

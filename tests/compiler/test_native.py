@@ -243,11 +243,13 @@ def test_the_windows_library_gives_the_trainers_actions_under_wine(everywhere, t
     [
         (("--to", "cpp", "--native"), "go with --to gdscript, got cpp"),
         ((*NATIVE, "--platform", "linux,windos"), "got 'windos'. Did you mean 'windows'?"),
+        ((*NATIVE, "-o", "policy.gdextension"), "-o names the script"),
         ((*NATIVE, "--platform", "android"), 'pip install ".[native]"'),
     ],
 )
 def test_refusals_write_nothing(cli, tmp_path, monkeypatch, arguments, message):
     without_zig(monkeypatch)
-    done = cli("compile", MIXED, *arguments, "-o", tmp_path / "policy")
+    monkeypatch.chdir(tmp_path)
+    done = cli("compile", MIXED, "-o", "policy", *arguments)
     assert (done.code, list(tmp_path.iterdir())) == (2, [])
     assert message in done.err
