@@ -79,7 +79,7 @@ def play(
     """
     from bridge import playing
 
-    options = playing.Options(
+    options = playing.PlayOptions(
         ticks=ticks,
         models=models or (),
         given=flags.read(),

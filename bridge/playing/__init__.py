@@ -1,6 +1,6 @@
 """Scoring a policy in its real game, beside random and neutral play."""
 
-from bridge.playing.playing import Options, open_game, play
+from bridge.playing.playing import PlayOptions, open_game, play
 from bridge.playing.report import Report
 
-__all__ = ["Options", "Report", "open_game", "play"]
+__all__ = ["PlayOptions", "Report", "open_game", "play"]

@@ -39,7 +39,7 @@ class Match:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Earnings:
     """What the scored agents earned, in their order of appearance.
 
     Attributes:
@@ -58,8 +58,8 @@ class Outcome:
     def score(self) -> Score:
         return Score.of_rewards(self.rewards)
 
-    def per_episode(self) -> "Outcome":
-        return Outcome(self.rewards / self.episodes[:, None], self.episodes)
+    def per_episode(self) -> "Earnings":
+        return Earnings(self.rewards / self.episodes[:, None], self.episodes)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Arena:
     progress: Progress
     per_episode: bool = False
 
-    def play(self, title: str, matches: Sequence[Match]) -> list[Outcome]:
+    def play(self, title: str, matches: Sequence[Match]) -> list[Earnings]:
         self.progress.begin(title, sum(match.ticks for match in matches))
         stop = threading.Event()
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_RUNS_AT_ONCE)) as pool:
@@ -87,7 +87,7 @@ class Arena:
                 # After an error or Ctrl+C, the pool would otherwise wait for every match.
                 stop.set()
 
-    def _play(self, match: Match, stop: threading.Event) -> Outcome:
+    def _play(self, match: Match, stop: threading.Event) -> Earnings:
         decisions = -(-match.ticks // self.period)
         ledger = _Ledger(self, match, decisions)
         with self.game.start(match.seed) as session:
@@ -103,7 +103,7 @@ class Arena:
                 turns = session.advance(actions, self.period)
                 ledger.credit(turns or ())
                 self.progress.advance(self.period)
-        return ledger.outcome().per_episode() if self.per_episode else ledger.outcome()
+        return ledger.earnings().per_episode() if self.per_episode else ledger.earnings()
 
 
 class _Ledger:
@@ -137,10 +137,10 @@ class _Ledger:
                 rewards[self._played] = turn.reward
         self._played += 1
 
-    def outcome(self) -> Outcome:
+    def earnings(self) -> Earnings:
         episodes = [self._episodes[place] for place in self._rewards]
         rewards = [each[: self._played] for each in self._rewards.values()]
-        return Outcome(np.array(rewards), np.array(episodes))
+        return Earnings(np.array(rewards), np.array(episodes))
 
     def _player(self, turn: Turn) -> Player:
         place, role = (turn.seat, turn.role), turn.role

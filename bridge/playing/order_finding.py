@@ -95,11 +95,11 @@ class OrderFinder:
         heats = [list(itertools.islice(supply, agents)) for _ in range(0, len(orders), agents)]
         ticks = math.ceil(self._ticks * _TRY_SHARE)
         title = f"trying {len(set(orders))} orders"
-        outcomes = self._arena.play(title, [self._match(heat, ticks) for heat in heats])
+        results = self._arena.play(title, [self._match(heat, ticks) for heat in heats])
         return [
             (heat[agent % agents], float(reward))
-            for heat, outcome in zip(heats, outcomes, strict=True)
-            for agent, reward in enumerate(outcome.totals)
+            for heat, earnings in zip(heats, results, strict=True)
+            for agent, reward in enumerate(earnings.totals)
         ]
 
     def _final(self, finalists: Sequence[Order], random: Score) -> dict[Order, Score]:
@@ -108,8 +108,10 @@ class OrderFinder:
         close = list(finalists)
         for _ in range(_MOST_FINALS):
             matches = [self._match([order], self._ticks) for order in close]
-            for order, outcome in zip(close, self._arena.play("final", matches), strict=True):
-                scores[order] = scores[order] + outcome.score if order in scores else outcome.score
+            for order, earnings in zip(close, self._arena.play("final", matches), strict=True):
+                scores[order] = (
+                    scores[order] + earnings.score if order in scores else earnings.score
+                )
             scores = dict(sorted(scores.items(), key=lambda entry: -entry[1].mean))
             best = next(iter(scores.values()))
             close = [order for order, score in scores.items() if not best.beats(score)]

@@ -53,7 +53,7 @@ class OrderSearch:
                 best = self._rows[played[0]]
                 is_close = mean + 2 * deviation >= mean[best] - 2 * deviation[best]
                 return played[:2] + [o for o in played[2:_FINALISTS] if is_close[self._rows[o]]]
-            # The field shrinks more slowly than by half where unplayed orders must get a turn.
+            # If the first round could not hold every order, more rounds give the others a chance.
             size = size * 2 // 3 if len(self.orders) > _FIRST_FIELD else size // 2
             field = [self.orders[row] for row in np.argsort(-(mean + deviation))[:size]]
 

@@ -136,7 +136,7 @@ def _observation(spec: Spec, entry: Observation, turn: Turn) -> Array:
     if is_transposed and value.ndim > 1 and len(space.array_shape) > 1:
         raise BridgeError(
             f"observation {entry.name!r}: the policy expects the shape {list(space.array_shape)}, "
-            f"but the game gives {list(value.shape)}. Give the game's with --observation-space."
+            f"but the game gives {list(value.shape)}. Check the layout in the sidecar."
         )
     flat, missing = value.ravel(), space.size - value.size
     if entry.variable_length and missing > 0 and not missing % (space.size // space.array_shape[0]):

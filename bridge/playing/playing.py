@@ -15,7 +15,7 @@ from bridge.playing.casting import has_sidecar, open_for, own_model, scored_role
 from bridge.playing.game import Game, Role
 from bridge.playing.godot_game import GodotGame
 from bridge.playing.gym_game import GymGame
-from bridge.playing.matches import Arena, Match, Outcome, Progress
+from bridge.playing.matches import Arena, Earnings, Match, Progress
 from bridge.playing.order_finding import OrderFinder
 from bridge.playing.players import NeutralPlayer, Player, PolicyPlayer, RandomPlayer
 from bridge.playing.reordering import order_of
@@ -31,7 +31,7 @@ _SAME_PAY = 0.01
 
 
 @dataclass(frozen=True)
-class Options:
+class PlayOptions:
     """The flags of `policy-bridge play`, which docs/play.md describes."""
 
     ticks: int
@@ -66,7 +66,7 @@ def open_game(
         yield GymGame(name, episodes or _EPISODES)
 
 
-def play(game: Game, options: Options, progress: Progress) -> Report:
+def play(game: Game, options: PlayOptions, progress: Progress) -> Report:
     """Score the models beside random and neutral play, and do what else `options` asks."""
     with contextlib.ExitStack() as stack:
         return _Contest(game, options, progress, stack).run()
@@ -76,7 +76,7 @@ class _Contest:
     """One call of `play`. An entrant has a policy for each scored role."""
 
     def __init__(
-        self, game: Game, options: Options, progress: Progress, stack: contextlib.ExitStack
+        self, game: Game, options: PlayOptions, progress: Progress, stack: contextlib.ExitStack
     ) -> None:
         self._game = game
         self._options = options
@@ -118,17 +118,17 @@ class _Contest:
             report.drift = diagnose(policy, read_trace(trace), self._reference)
         return report
 
-    def _report(self, outcomes: Sequence[Outcome]) -> Report:
-        """From the outcomes of any entrants, then of random play, then of neutral play."""
-        if _pays_all_alike(outcomes):
-            outcomes = [outcome.per_episode() for outcome in outcomes]
+    def _report(self, results: Sequence[Earnings]) -> Report:
+        """From the results of any entrants, then of random play, then of neutral play."""
+        if _pays_all_alike(results):
+            results = [earnings.per_episode() for earnings in results]
             self._arena = replace(self._arena, per_episode=True)
-        *models, random, neutral = (outcome.score for outcome in outcomes)
+        *models, random, neutral = (earnings.score for earnings in results)
         is_episodic = self._game.is_episodic
         return Report(
             unit="per episode" if is_episodic or self._arena.per_episode else "per agent",
             is_episodic=is_episodic,
-            agents=len(outcomes[0].rewards),
+            agents=len(results[0].rewards),
             ticks=self._options.ticks,
             period=self._arena.period,
             models=dict(zip(self._entrants, models, strict=False)),
@@ -195,7 +195,7 @@ class _Contest:
         shared = functools.cache(player)
         return Match(lambda _, role: shared(role), self._options.seed, self._options.ticks)
 
-    def _play_entrants(self, trace: Path | None, baselines: Sequence[Match]) -> list[Outcome]:
+    def _play_entrants(self, trace: Path | None, baselines: Sequence[Match]) -> list[Earnings]:
         with TraceWriter(trace, OWN_SOURCE) if trace else contextlib.nullcontext() as recorder:
 
             def player(policies: dict[Role, Policy], role: Role) -> Player:
@@ -231,11 +231,13 @@ class _Contest:
             report.notes.append(f"The order in {path} is the best: {names}.")
             return
         spec = standings.winner.spec
-        assumptions = [text for text in spec.assumptions if not text.startswith("Key order")]
-        assumptions.append(f"Key order: of those that `play --find-order` tried, {names} was best.")
+        note = (
+            f"`play --find-order` found that the order {names} plays best. "
+            "This overrides any line below that says otherwise."
+        )
         period = spec.decision_period or (None if report.is_episodic else report.period)
         backup = back_up(path)
-        spec = spec.replace(assumptions=tuple(assumptions), decision_period=period)
+        spec = spec.replace(assumptions=(note, *spec.assumptions), decision_period=period)
         write_sidecar(path, spec, policy.model.metadata.get(METADATA_KEY))
         kept = f" The old one is now {backup}." if backup else ""
         report.notes.append(f"Wrote {path} with the order {names}.{kept}")
@@ -252,8 +254,8 @@ def _label(number: int, models: Sequence[Path]) -> str:
     return f"{models[number]} ({repeats + 1})" if repeats else str(models[number])
 
 
-def _pays_all_alike(outcomes: Sequence[Outcome]) -> bool:
-    """Whether every tick pays the same, as for staying alive. Only episodes then tell skill."""
-    totals = [total for outcome in outcomes for total in outcome.totals]
+def _pays_all_alike(results: Sequence[Earnings]) -> bool:
+    """Whether every tick pays the same, as for staying alive. Skill is then episode length."""
+    totals = [total for earnings in results for total in earnings.totals]
     is_flat = max(totals) - min(totals) < _SAME_PAY * max(map(abs, totals))
-    return is_flat and any(outcome.episodes.max() > 1 for outcome in outcomes)
+    return is_flat and any(earnings.episodes.max() > 1 for earnings in results)

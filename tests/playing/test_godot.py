@@ -13,7 +13,7 @@ import pytest
 import bridge
 from bridge.assets import asset_path
 from bridge.errors import BridgeError
-from bridge.playing import Options, open_game, play
+from bridge.playing import PlayOptions, open_game, play
 from bridge.traces import read_trace
 from tests.support.tools import require_program
 
@@ -75,7 +75,7 @@ def test_find_order_writes_the_sidecar_and_nothing_else(cli, tmp_path):
 
 def test_scores_are_what_the_games_rules_give(game):
     before = contents(Path(game.name))
-    report = play(game, Options(TICKS), SILENT)
+    report = play(game, PlayOptions(TICKS), SILENT)
     (score,) = report.models.values()
     # The squared distance between two uniform points of the cube is 2, and from its centre 1.
     assert abs(score.mean + TICKS) < 2 * score.margin < TICKS / 2
@@ -88,7 +88,7 @@ def test_scores_are_what_the_games_rules_give(game):
 
 def test_a_recording_holds_each_agents_steps(game, tmp_path):
     model, path = Path(game.name, "brains", "other.onnx"), tmp_path / "trace.npz"
-    assert play(game, Options(40, [model], record=path), SILENT).ok
+    assert play(game, PlayOptions(40, [model], record=path), SILENT).ok
     trace = read_trace(path)
     assert trace.agent.tolist() == [0, 1, 2, 3] * 10
     assert trace.reset.tolist() == [True] * 4 + [False] * 36
@@ -99,14 +99,14 @@ def test_a_recording_holds_each_agents_steps(game, tmp_path):
 def test_of_several_models_one_is_scored_while_the_others_play_on(game, monkeypatch):
     monkeypatch.setenv("GAME_VARIANT", "two models")
     with pytest.raises(BridgeError, match=r"'brains/model.onnx', 'brains/other.onnx'.*--agents"):
-        play(game, Options(TICKS, find_order=True), SILENT)
-    report = play(game, Options(TICKS, agents="other"), SILENT)
+        play(game, PlayOptions(TICKS, find_order=True), SILENT)
+    report = play(game, PlayOptions(TICKS, agents="other"), SILENT)
     assert (report.agents, report.to_document()["score"]) == (2, pytest.approx(TICKS))
 
 
 def test_the_add_ons_node_gives_its_settings_and_drives_nobody(game, monkeypatch):
     monkeypatch.setenv("GAME_VARIANT", "add-on")
-    report = play(game, Options(40), SILENT)
+    report = play(game, PlayOptions(40), SILENT)
     assert (report.period, report.to_document()["score"]) == (2, pytest.approx(40))
 
 
@@ -123,4 +123,4 @@ def test_the_add_ons_node_gives_its_settings_and_drives_nobody(game, monkeypatch
 def test_a_faulty_game_is_refused(game, monkeypatch, variant, message):
     monkeypatch.setenv("GAME_VARIANT", variant)
     with pytest.raises(BridgeError, match=message):
-        play(game, Options(40), SILENT)
+        play(game, PlayOptions(40), SILENT)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bridge.loading import open_policy
-from bridge.playing.matches import Outcome
+from bridge.playing.matches import Earnings
 from bridge.playing.order_search import OrderSearch
 from bridge.playing.playing import _pays_all_alike
 from bridge.playing.reordering import order_of, reorder
@@ -32,7 +32,7 @@ def test_equal_players_almost_never_clearly_beat_each_other():
 
 @pytest.mark.parametrize(("pay", "is_alike"), [(1, True), (-1, True), (0, False)])
 def test_a_game_that_pays_chance_nothing_is_not_one_that_pays_for_staying_alive(pay, is_alike):
-    chance = Outcome(np.full((4, 10), pay), episodes=np.full(4, 3))
+    chance = Earnings(np.full((4, 10), pay), episodes=np.full(4, 3))
     assert _pays_all_alike([chance, chance]) == is_alike
 
 
