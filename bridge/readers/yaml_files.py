@@ -41,6 +41,12 @@ def read_yaml(path: Path, *, skip_python_tags: bool = False) -> Any:
     text = read_text(path)
     try:
         return yaml.load(text, _TagSkippingLoader if skip_python_tags else _Loader)
+    except yaml.MarkedYAMLError as error:
+        place = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BridgeError(
+            f"{path}: expected plain YAML, but{place}: {error.problem}. Correct it there, or copy "
+            "it again from the export."
+        ) from None
     except (
         yaml.YAMLError,
         ValueError,

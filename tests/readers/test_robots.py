@@ -116,6 +116,7 @@ def test_terms_grouped_by_input_and_one_width_left_to_work_out(tmp_path):
         ("scale: [0.25, ", "scale: [", "gives 7 actions, but their scale .* is for 6"),
         ("observations:", "observation:", "missing required field `observations`"),
         ("projected_gravity:", '"\\uD800":', "expected plain YAML"),
+        ("step_dt: 0.02", "\tstep_dt: 0.02", r"at line 2: found character '\\t'"),
         ("step_dt: 0.02", "step_dt: !!float soon", "expected plain YAML"),
     ],
 )
