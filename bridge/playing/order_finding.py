@@ -109,9 +109,8 @@ class OrderFinder:
         for _ in range(_MOST_FINALS):
             matches = [self._match([order], self._ticks) for order in close]
             for order, earnings in zip(close, self._arena.play("final", matches), strict=True):
-                scores[order] = (
-                    scores[order] + earnings.score if order in scores else earnings.score
-                )
+                score = earnings.score
+                scores[order] = scores[order] + score if order in scores else score
             scores = dict(sorted(scores.items(), key=lambda entry: -entry[1].mean))
             best = next(iter(scores.values()))
             close = [order for order, score in scores.items() if not best.beats(score)]
