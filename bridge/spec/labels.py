@@ -56,7 +56,8 @@ def in_label_order(
     Args:
         leave: Boxes that keep their order, each as "observations" or "actions" and its name.
     """
-    known = [labels_of(e.space) for e in (*spec.actions, *spec.observations) if labels_of(e.space)]
+    spaces = [*spec.action_spaces.leaves.values(), *spec.observation_spaces.leaves.values()]
+    known = [labels_of(space) for space in spaces if labels_of(space)]
     if sorted(labels) not in map(sorted, known):
         nearest = max(known, key=lambda own: len(set(own) & set(labels)), default=())
         hints = [suggestion(label, nearest) for label in labels if label not in nearest]
