@@ -1,5 +1,6 @@
 """From a path and the user's arguments to a policy."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -139,10 +140,24 @@ def unlabelled(given: LoadArguments) -> LoadArguments:
 
 
 def _read(model: Model, given: LoadArguments, *, afresh: bool) -> Resolved:
-    if (spec := read_spec(model, given)) is not None:
-        return Resolved(model, spec, f"the reader for {spec.exporter}", is_from_reader=True)
-    if stored := (embedded_spec(model) if afresh else None) or stored_spec(model):
+    def renamed() -> Resolved | None:
+        stored = (embedded_spec(model) if afresh else None) or stored_spec(model)
+        if stored is None:
+            return None
         return Resolved(model, rename_actions(stored.spec, given, stored.source), stored.source)
+
+    try:
+        spec = read_spec(model, given)
+    except BridgeError:
+        # A sidecar may be older than the reader, which would otherwise end its use.
+        with contextlib.suppress(BridgeError):
+            if not afresh and (found := renamed()):
+                return found
+        raise
+    if spec is not None:
+        return Resolved(model, spec, f"the reader for {spec.exporter}", is_from_reader=True)
+    if found := renamed():
+        return found
     raise unknown_exporter(model, given)
 
 

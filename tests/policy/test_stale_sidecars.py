@@ -155,3 +155,11 @@ def test_an_exports_sidecar_beside_a_model_from_elsewhere_is_noticed(cli, first)
         bridge.load(first)
     assert cli("init", first).code == 0
     assert quiet_action(first) == 2
+
+
+def test_a_sidecar_still_serves_a_file_whose_reader_would_ask_for_more(tmp_path):
+    case = Case("tianshou-sac").copy_to(tmp_path)
+    with pytest.raises(bridge.BridgeError, match="algorithm"):
+        case.load(algorithm=None)
+    sidecar.write_sidecar(sidecar.sidecar_path(case.model), case.load().spec)
+    case.assert_replays(case.load(algorithm=None))
