@@ -15,7 +15,9 @@ Session = Any
 _CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4
 _CPP_ORIGIN = re.compile(
-    r"^\[ONNXRuntimeError\] : \d+ : \w+ :|\S+\.(?:cc|h):\d+ .*?::\w+\(.*?\)(?: const)? "
+    r"^\[ONNXRuntimeError\] : \d+ : \w+ :"
+    # GCC and Clang write the function's whole signature, and MSVC only its name.
+    r"|\S+\.(?:cc|h):\d+ (?:.*?::\w+\(.*?\)(?: const)?|\w+(?:::\w+)+) "
 )
 
 onnxruntime.disable_telemetry_events()

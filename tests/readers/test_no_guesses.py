@@ -12,6 +12,7 @@ from torch import nn
 
 import bridge
 from bridge import BridgeError
+from bridge.models.sessions import gist
 from tests.support import recipes
 from tests.support.corpus import Case
 from tests.support.graphs import save_echo, save_graph
@@ -96,8 +97,9 @@ def test_frozen_memory_is_refused_and_exporting_the_state_cures_it(name, cli, tm
     assert describe(cli, path, "finished", "box:2", "--state", "h_in=h_out")[0].spec.state_size == 5
 
 
-def test_a_layout_reads_a_file_with_a_time_axis(cli, tmp_path):
-    graph = "g (float[n, 1, 2] x) => (float[n, 1, 2] y) { y = Neg(x) }"
+@pytest.mark.parametrize("batch", ["n", 1])
+def test_a_layout_reads_a_file_with_a_time_axis(batch, cli, tmp_path):
+    graph = f"g (float[{batch}, 1, 2] x) => (float[{batch}, 1, 2] y) {{ y = Neg(x) }}"
     model = save_graph(tmp_path / "model.onnx", graph)
     policy, _ = describe(cli, model, "finished", "box:2", "--observation-space", "box:2")
     np.testing.assert_array_equal(
@@ -192,6 +194,19 @@ def test_known_ports_with_other_weights_blame_the_weights(name, exporter, tmp_pa
         mutant.load()
     assert refusal.value.code == "unknown_exporter"
     assert "No exporter that we know writes" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "origin",
+    [
+        "/src/model.cc:181 onnxruntime::Model::Model(onnx::ModelProto&&, const PathString&)",
+        "/src/model.cc:181 onnxruntime::common::Status onnxruntime::Model::Load(int) const",
+        r"D:\src\model.cc:181 onnxruntime::Model::Model",
+    ],
+)
+def test_onnxruntimes_errors_lose_their_cpp_origin(origin):
+    error = RuntimeError(f"[ONNXRuntimeError] : 1 : FAIL : {origin} Unsupported IR version: 99")
+    assert gist(error) == "Unsupported IR version: 99"
 
 
 def test_too_new_a_file_format_is_named_and_its_cure_works(tmp_path):
