@@ -15,7 +15,7 @@ from bridge.compiler.c import c_name
 from bridge.compiler.languages import CPP, GDSCRIPT, C
 from bridge.compiler.tensors.operators import OPERATORS
 from bridge.spec import Box, Observation
-from bridge.spec.sidecar import read_sidecar, sidecar_path, write_sidecar
+from bridge.spec.sidecar import write_sidecar
 from tests.support import made_up
 from tests.support.compiled import require_tools
 from tests.support.corpus import Case
@@ -27,11 +27,7 @@ OBS = {"speed": [4, -1], "gear": 2}
 def adder(tmp_path):
     folder = tmp_path / "мои модели v1.2"
     folder.mkdir()
-    model = made_up.adder(folder / "my adder.v2.onnx")
-    # Its third action shares columns with the second, of which every command would warn.
-    spec = read_sidecar(sidecar_path(model))
-    write_sidecar(sidecar_path(model), spec.replace(actions=spec.actions[:2]))
-    return model
+    return made_up.adder(folder / "my adder.v2.onnx")
 
 
 @pytest.fixture
