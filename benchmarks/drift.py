@@ -45,7 +45,7 @@ def record(path: Path, seed: int, factor: float) -> None:
         "reset": tick_of % _EPISODE == 0,
         "agent": agent_of,
     }
-    np.savez(path, **columns)  # type: ignore[arg-type]
+    np.savez(path, **columns)
 
 
 def main() -> int:

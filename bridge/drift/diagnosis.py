@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bridge.drift.columns import Columns
-from bridge.drift.findings import Finding, named
+from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.images import judge_image
 from bridge.drift.judging import Judgement, judge_motion
 from bridge.drift.levels import Levels, judge_levels
-from bridge.drift.recording import Recording
+from bridge.drift.numbering import Numbering
+from bridge.drift.playthrough import Playthrough
 from bridge.drift.wording import wrong_size
 from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
@@ -25,23 +25,23 @@ class Diagnosis:
         findings: One for the numbers and one for each image, where they have a fault.
     """
 
-    columns: Columns
-    game: Recording
-    reference: Recording | None
+    numbering: Numbering
+    game: Playthrough
+    reference: Playthrough | None
     levels: Levels
     judgement: Judgement
-    findings: list[Finding]
+    findings: list[Conclusion]
 
     @property
     def ok(self) -> bool:
         return not self.findings
 
     @property
-    def finding(self) -> Finding | None:
+    def finding(self) -> Conclusion | None:
         return self.findings[0] if self.findings else None
 
     @property
-    def alternatives(self) -> list[Finding]:
+    def alternatives(self) -> list[Conclusion]:
         """Other causes that fit nearly as well, best first."""
         return self.judgement.alternatives if self.finding is self.judgement.finding else []
 
@@ -63,7 +63,7 @@ class Diagnosis:
     @property
     def notes(self) -> list[str]:
         """What is worth knowing, and no fault by itself."""
-        numbers, levels, notes = self.columns.numbers, self.levels, []
+        numbers, levels, notes = self.numbering.numbers, self.levels, []
         blamed = set(self.finding.entries if self.finding else ())
         if rows := [row for row in levels.constants if numbers[row] not in blamed]:
             values = [f"{numbers[row]} at {levels.lowest[row]:g}" for row in rows]
@@ -81,7 +81,7 @@ class Diagnosis:
         return [f"{self.headline}.", *self.reasons, *(f"note: {note}" for note in self.notes)]
 
     def to_document(self) -> dict[str, Any]:
-        numbers, levels = self.columns.numbers, self.levels
+        numbers, levels = self.numbering.numbers, self.levels
         return {
             "ok": self.ok,
             **(self.finding.to_document() if self.finding else {"cause": None, "fields": []}),
@@ -100,33 +100,39 @@ def diagnose(policy: Policy, trace: Trace, reference: Trace | None = None) -> Di
     Raises:
         BridgeError: A trace is not one for this policy, or is too short to compare.
     """
-    spec, columns = policy.spec, Columns(policy.spec)
-    game, healthy = Recording.of(trace, spec, columns, exact=False), None
-    levels = Levels.of(game, columns)
+    spec, numbering = policy.spec, Numbering(policy.spec)
+    game, healthy = Playthrough.of(trace, spec, numbering, exact=False), None
+    levels = Levels.of(game, numbering)
     if reference is None:
-        judgement = _judge_alone(policy, columns, game, levels)
+        judgement = _judge_alone(policy, numbering, game, levels)
     else:
         try:
-            healthy = Recording.of(reference, spec, columns, exact=True)
+            healthy = Playthrough.of(reference, spec, numbering, exact=True)
         except BridgeError as error:
             raise BridgeError(f"the reference: {error}", error.code) from None
-        judgement = judge_motion(columns, game, levels, healthy) if columns.numbers else Judgement()
+        judgement = (
+            judge_motion(numbering, game, levels, healthy) if numbering.numbers else Judgement()
+        )
     of_images = [
         judge_image(name, space, game.images[name], healthy.images[name] if healthy else None)
-        for name, space in columns.images.items()
+        for name, space in numbering.images.items()
     ]
     findings = sorted(
         filter(None, [judgement.finding, *of_images]), key=lambda f: f.cause == "unknown"
     )
-    return Diagnosis(columns, game, healthy, levels, judgement, findings)
+    return Diagnosis(numbering, game, healthy, levels, judgement, findings)
 
 
-def _judge_alone(policy: Policy, columns: Columns, game: Recording, levels: Levels) -> Judgement:
+def _judge_alone(
+    policy: Policy, numbering: Numbering, game: Playthrough, levels: Levels
+) -> Judgement:
     model = policy.model if isinstance(policy, LocalPolicy) else None
     normalizers = normalizers_inside(model, policy.spec)
     limit = (
         f"With no reference{'' if normalizers else ' and no statistics'}, most faults cannot show. "
         "Give a healthy game's trace with --reference."
     )
-    finding = wrong_size(game.surplus, columns) or judge_levels(game, levels, columns, normalizers)
+    finding = wrong_size(game.surplus, numbering) or judge_levels(
+        game, levels, numbering, normalizers
+    )
     return Judgement(finding, limits=[limit])

@@ -6,8 +6,8 @@ from itertools import permutations
 import numpy as np
 
 from bridge.arrays import Array, Shape
-from bridge.drift.columns import Entry
-from bridge.drift.findings import Finding
+from bridge.drift.conclusions import Conclusion
+from bridge.drift.numbering import Entry
 from bridge.drift.wording import unit_of
 from bridge.spec import Box
 
@@ -16,21 +16,23 @@ _LEAST_FRAMES = 20
 _FAR_FACTOR = 20.0  # a dark level is not this much darker
 
 
-def judge_image(name: str, space: Box, frames: Array, healthy: Array | None) -> Finding | None:
+def judge_image(name: str, space: Box, frames: Array, healthy: Array | None) -> Conclusion | None:
     """`frames` and `healthy` have one image a step, flat or in the shape that was recorded."""
     entries, shape = [Entry(name, None)], space.shape
     given = frames.shape[1:]
     if len(given) == len(shape) and given != shape:
         text = f"The game gives {name} as {list(given)}, where the policy takes {list(shape)}."
-        return Finding("order", entries, f"{text} Transpose it.")
+        return Conclusion("order", entries, f"{text} Transpose it.")
     if _is_frozen(frames) and (healthy is None or not _is_frozen(healthy)):
-        return Finding("stuck", entries, f"The image {name} never changes. Check that it is drawn.")
+        return Conclusion(
+            "stuck", entries, f"The image {name} never changes. Check that it is drawn."
+        )
     found = sample(frames, shape)
     usual = None if healthy is None else sample(healthy, shape)
     if finding := _judge_range(entries, space, found, usual):
         return finding
     if usual is not None and (layout := _layout(found, usual)):
-        return Finding("order", entries, f"The game gives {name} {layout}.")
+        return Conclusion("order", entries, f"The game gives {name} {layout}.")
     return None
 
 
@@ -44,7 +46,7 @@ def _is_frozen(frames: Array) -> bool:
 
 def _judge_range(
     entries: list[Entry], space: Box, found: Array, usual: Array | None
-) -> Finding | None:
+) -> Conclusion | None:
     low, high = (
         (space.lows.min(), space.highs.max()) if usual is None else (usual.min(), usual.max())
     )
@@ -62,9 +64,9 @@ def _judge_range(
             factor = 255 if factor > 1 else 1 / 255
         unit = unit_of(factor)
         details = {"factor": float(f"{factor:.3g}"), "unit": unit}
-        return Finding("scale", entries, f"{text}{f': {unit}' if unit else ''}.", details)
+        return Conclusion("scale", entries, f"{text}{f': {unit}' if unit else ''}.", details)
     if low >= 0 and found.min() < -0.2 * high:
-        return Finding("offset", entries, f"{text}. Leave its values uncentred.")
+        return Conclusion("offset", entries, f"{text}. Leave its values uncentred.")
     return None
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.drift.columns import Columns
+from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.faults import Fault
-from bridge.drift.findings import Finding, named
-from bridge.drift.levels import Constants, Levels, stuck
+from bridge.drift.levels import Levels, StillNumbers, stuck
 from bridge.drift.misfit import Misfit, Yardstick
-from bridge.drift.recording import Recording
+from bridge.drift.numbering import Numbering
+from bridge.drift.playthrough import Playthrough
 from bridge.drift.search import Search, Trial
 from bridge.drift.wording import describe, wrong_size
 from bridge.errors import BridgeError
@@ -20,7 +20,8 @@ _FEW_STEPS = 1000
 _MOST_NUMBERS = 3000  # the work grows with their square
 _LEAST_MERIT = 1.0
 _MOST_ALTERNATIVES = 3
-# In the unit of `Misfit`: a relation that left under 14% unexplained, and now leaves over 67%.
+# Logarithms of a relation's error over its number's change. It is exact below 14%, and broken
+# above 67%.
 _EXACT, _BROKEN = -2.0, -0.4
 _LEAST_MISFIT = 1.5
 
@@ -35,8 +36,8 @@ class Judgement:
         proven: The trial behind `finding`.
     """
 
-    finding: Finding | None = None
-    alternatives: list[Finding] = field(default_factory=list)
+    finding: Conclusion | None = None
+    alternatives: list[Conclusion] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
     search: Search | None = None
     trials: list[Trial] = field(default_factory=list)
@@ -44,61 +45,63 @@ class Judgement:
 
 
 def judge_motion(
-    columns: Columns, game: Recording, levels: Levels, healthy: Recording
+    numbering: Numbering, game: Playthrough, levels: Levels, healthy: Playthrough
 ) -> Judgement:
     _check_length("the trace", game, _LEAST_STEPS)
     _check_length("the reference", healthy, _LEAST_REFERENCE_STEPS)
-    if len(columns.numbers) > _MOST_NUMBERS:
+    if len(numbering.numbers) > _MOST_NUMBERS:
         raise BridgeError(
             f"expected at most {_MOST_NUMBERS:,} observed numbers outside images, to compare with "
-            f"a reference, got {len(columns.numbers):,}. Leave the reference out.",
+            f"a reference, got {len(numbering.numbers):,}. Leave the reference out.",
             "too_large",
         )
     if not (reference := healthy.motion()).change.any():
         limit = "No number moves in the reference, so their motion was not compared."
-        return Judgement(wrong_size(game.surplus, columns), limits=[limit])
-    search = Search(columns, Yardstick(healthy, reference, columns), game.motion())
+        return Judgement(wrong_size(game.surplus, numbering), limits=[limit])
+    search = Search(numbering, Yardstick(healthy, reference, numbering), game.motion())
     judgement = Judgement(limits=_limits(search, game, healthy), search=search)
     if game.surplus:
         return _place_surplus(judgement, search, game.surplus)
     trials = search.best_trials()
     judgement = replace(judgement, trials=trials)
-    constants = Constants(levels, healthy)
+    constants = StillNumbers(levels, healthy)
     possible = [trial for trial in trials if constants.allow(trial.fault)]
     for trial in possible:
-        # A faint runner-up is no cause just because the strongest suspect was not proven.
+        # If the best trial is rejected, do not fall back on a much weaker one.
         if trial.merit >= possible[0].merit / 2 and _is_proven(trial, search):
             return _with_cause(judgement, search, trial)
     if constants.stuck:
-        finding = stuck(constants.stuck, levels, columns, "In the reference it varies.")
+        finding = stuck(constants.stuck, levels, numbering, "In the reference it varies.")
         return replace(judgement, finding=finding)
     if rows := _inexplicable(search):
-        entries = [columns.numbers[row] for row in rows]
+        entries = [numbering.numbers[row] for row in rows]
         text = (
             f"The game moves unlike the reference, most of all in {named(entries)}, and no known "
             "fault explains it. Look for changed physics, or a number that is computed otherwise."
         )
-        guesses = [describe(t.fault, columns) for t in judgement.trials[:2] if t.merit > 0]
-        return replace(judgement, finding=Finding("unknown", entries, text), alternatives=guesses)
+        guesses = [describe(t.fault, numbering) for t in judgement.trials[:2] if t.merit > 0]
+        return replace(
+            judgement, finding=Conclusion("unknown", entries, text), alternatives=guesses
+        )
     return judgement
 
 
-def _check_length(what: str, recording: Recording, least: int) -> None:
-    if (steps := np.count_nonzero(recording.ages)) < least:
+def _check_length(what: str, playthrough: Playthrough, least: int) -> None:
+    if (steps := np.count_nonzero(playthrough.ages)) < least:
         raise BridgeError(
             f"{what}: expected at least {least} steps that follow on from another of the same "
             f"agent and episode, got {steps}. Record for longer, and check `agent` and `reset`."
         )
 
 
-def _limits(search: Search, game: Recording, healthy: Recording) -> list[str]:
+def _limits(search: Search, game: Playthrough, healthy: Playthrough) -> list[str]:
     limits = []
     if len(healthy.values) < _FEW_STEPS:
         limits.append(f"The reference is short. {_FEW_STEPS:,} steps or more show subtler faults.")
     if not (search.yardstick.has_starts and len(game.starts)):
         limits.append("Too few episodes begin in the traces (`reset`), so an offset may not show.")
     elif len(rows := np.flatnonzero(search.misfit.starts > 1)) > 1:
-        entries = [search.columns.numbers[row] for row in rows]
+        entries = [search.numbering.numbers[row] for row in rows]
         limits.append(f"Episodes start elsewhere than in the reference, in {named(entries)}.")
     return limits
 
@@ -116,7 +119,8 @@ def _is_proven(trial: Trial, search: Search) -> bool:
         )
     rows = list(fault.rows)
     if search.misfit.in_motion - trial.after.in_motion < _LEAST_MERIT:
-        # Only the starts speak for it. If other numbers start elsewhere too, it is another level.
+        # The only evidence is where episodes start. If other numbers start elsewhere too, the game
+        # is more likely on another level than faulty.
         is_simple = len(rows) == 1 or fault.cause == "order"
         return bool(is_simple and trial.after.starts.sum() < 0.5 and yardstick.spreads[rows].any())
     if fault.sources or trial.merit > search.misfit.in_motion / 3:
@@ -140,7 +144,7 @@ def _with_cause(judgement: Judgement, search: Search, best: Trial) -> Judgement:
         for trial in judgement.trials
         if trial.merit >= bar and not _includes(trial.fault, best.fault)
     ]
-    finding, *alternatives = (describe(trial.fault, search.columns) for trial in (best, *rivals))
+    finding, *alternatives = (describe(trial.fault, search.numbering) for trial in (best, *rivals))
     if (
         search.misfit.in_motion - best.after.in_motion < _LEAST_MERIT
         and not best.fault.is_in_actions
@@ -152,7 +156,7 @@ def _with_cause(judgement: Judgement, search: Search, best: Trial) -> Judgement:
 
 
 def _includes(fault: Fault, other: Fault) -> bool:
-    """Whether `fault` is `other` with more numbers, and so has only borrowed its merit."""
+    """Whether `fault` is `other` plus more numbers. It then scores well only thanks to `other`."""
     is_alike = fault.cause == other.cause and {*fault.rows} >= {*other.rows}
     return is_alike and (not fault.sources or other.source_of.items() <= fault.source_of.items())
 
@@ -160,10 +164,10 @@ def _includes(fault: Fault, other: Fault) -> bool:
 def _place_surplus(judgement: Judgement, search: Search, surplus: dict[str, int]) -> Judgement:
     """Where a vector of the wrong length has its extra number, or lacks one."""
     name, extra = next(iter(surplus.items()))
-    key = search.columns.keys[name]
+    key = search.numbering.keys[name]
     trials = search.ranked(Fault.rotation(key[start:], extra) for start in range(len(key) - 1))
     best = trials[0] if trials and trials[0].merit > 0 else None
-    finding = wrong_size(surplus, search.columns, best.fault.rows[0] if best else key[-1])
+    finding = wrong_size(surplus, search.numbering, best.fault.rows[0] if best else key[-1])
     return replace(judgement, finding=finding, proven=best)
 
 
@@ -175,7 +179,7 @@ def _inexplicable(search: Search) -> list[int]:
     yardstick, misfit = search.yardstick, search.misfit
     excess = np.where(_broken(yardstick, misfit), misfit.relations, 0)
     excess = np.maximum(excess, yardstick.excess_in_like_situations(search.motion))
-    by_number = np.zeros(len(search.columns.numbers))
+    by_number = np.zeros(len(search.numbering.numbers))
     np.maximum.at(by_number, yardstick.relations.targets, excess)
     worst = np.argsort(-by_number)[:8]
     rows: list[int] = worst[by_number[worst] > max(_LEAST_MISFIT, by_number.max() / 2)].tolist()

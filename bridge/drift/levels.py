@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.drift.columns import Columns
+from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.faults import Fault
-from bridge.drift.findings import Finding, named
-from bridge.drift.recording import Recording
+from bridge.drift.numbering import Numbering
+from bridge.drift.playthrough import Playthrough
 from bridge.normalizers import Normalizers
 
 _LEAST_STEPS = 20
@@ -29,10 +29,10 @@ class Levels:
     outside: Array
 
     @classmethod
-    def of(cls, recording: Recording, columns: Columns) -> "Levels":
-        values = recording.values
-        slack = 1e-5 * (1 + np.nan_to_num(np.abs([columns.lows, columns.highs]), posinf=0))
-        low, high = columns.lows - slack[0], columns.highs + slack[1]
+    def of(cls, playthrough: Playthrough, numbering: Numbering) -> "Levels":
+        values = playthrough.values
+        slack = 1e-5 * (1 + np.nan_to_num(np.abs([numbering.lows, numbering.highs]), posinf=0))
+        low, high = numbering.lows - slack[0], numbering.highs + slack[1]
         outside = ((values < low) | (values > high)).mean(axis=0)
         return cls(len(values), values.min(axis=0), values.max(axis=0), outside)
 
@@ -42,14 +42,14 @@ class Levels:
         return rows if self.steps >= _LEAST_STEPS else []
 
 
-class Constants:
+class StillNumbers:
     """The game's constants, beside a reference.
 
     Attributes:
         stuck: The numbers that should have moved.
     """
 
-    def __init__(self, levels: Levels, healthy: Recording) -> None:
+    def __init__(self, levels: Levels, healthy: Playthrough) -> None:
         self._levels, self._healthy = levels, healthy.values
         stuck = [row for row in levels.constants if self._is_stuck_at(row, row)]
         # Another fault can keep a flag from ever being raised, but it cannot hold a speed still.
@@ -90,65 +90,67 @@ def _is_usual(value: float, healthy: Array) -> bool:
     return bool((healthy == value).mean() >= _USUAL_VALUE_SHARE)
 
 
-def stuck(rows: list[int], levels: Levels, columns: Columns, evidence: str) -> Finding:
-    always = [f"{columns.numbers[row]} is always {levels.lowest[row]:g}" for row in rows]
+def stuck(rows: list[int], levels: Levels, numbering: Numbering, evidence: str) -> Conclusion:
+    always = [f"{numbering.numbers[row]} is always {levels.lowest[row]:g}" for row in rows]
     text = f"{named(always)}. {evidence}"
-    if len(rows) == len(columns.numbers) > 1:
+    if len(rows) == len(numbering.numbers) > 1:
         text = "No number ever changes. Check that the game computes each observation afresh."
-    return Finding("stuck", [columns.numbers[row] for row in rows], text)
+    return Conclusion("stuck", [numbering.numbers[row] for row in rows], text)
 
 
 def judge_levels(
-    recording: Recording, levels: Levels, columns: Columns, normalizers: Normalizers
-) -> Finding | None:
+    playthrough: Playthrough, levels: Levels, numbering: Numbering, normalizers: Normalizers
+) -> Conclusion | None:
     """The gross faults that show with no reference."""
-    means, stds = _statistics(columns, normalizers)
+    means, stds = _statistics(numbering, normalizers)
     values, is_known = levels.lowest, ~np.isnan(stds)
     # A flag or an idle sensor may well rest at 0 or 1. Only statistics can tell that it is neither.
     is_flag = np.isclose(stds**2, means * (1 - means), rtol=0.05, atol=1e-6)
     has_moved = is_known & ~is_flag & (stds > 1e-3 * (1 + np.abs(means)))
     is_odd = np.where(is_known, has_moved, (values != 0) & (values != 1))
-    is_frozen = len(levels.constants) == len(columns.numbers) > 1
+    is_frozen = len(levels.constants) == len(numbering.numbers) > 1
     if rows := [row for row in levels.constants if is_odd[row] or is_frozen]:
         evidence = (
             "In training it varied."
             if has_moved[rows].all()
             else "If that is meant, give a healthy trace with --reference."
         )
-        return stuck(rows, levels, columns, evidence)
-    return _against_statistics(recording, levels, columns, means, np.where(has_moved, stds, np.nan))
+        return stuck(rows, levels, numbering, evidence)
+    return _against_statistics(
+        playthrough, levels, numbering, means, np.where(has_moved, stds, np.nan)
+    )
 
 
-def _statistics(columns: Columns, normalizers: Normalizers) -> Array:
+def _statistics(numbering: Numbering, normalizers: Normalizers) -> Array:
     """Each number's mean and standard deviation in training, or NaN."""
-    statistics = np.full((2, len(columns.numbers)), np.nan)
-    for name, key in columns.keys.items():
+    statistics = np.full((2, len(numbering.numbers)), np.nan)
+    for name, key in numbering.keys.items():
         if step := normalizers.get(name):
             statistics[0, key], statistics[1, key] = step.mean, step.std
     return statistics
 
 
 def _against_statistics(
-    recording: Recording, levels: Levels, columns: Columns, means: Array, stds: Array
-) -> Finding | None:
+    playthrough: Playthrough, levels: Levels, numbering: Numbering, means: Array, stds: Array
+) -> Conclusion | None:
     if levels.steps < _LEAST_STEPS:
         return None
-    values, sizes = recording.values, np.hypot(means, stds)
+    values, sizes = playthrough.values, np.hypot(means, stds)
     factors = np.sqrt(np.mean(values**2, axis=0, dtype=float)) / sizes
     largest = np.maximum(-levels.lowest, levels.highest) / sizes
     widths = (levels.highest - levels.lowest) / stds
     gaps = np.maximum(levels.lowest - means, means - levels.highest) / stds
     is_scaled = (factors > _FAR_FACTOR) & (widths > _FAR_FACTOR) | (largest < 0.5 / _FAR_FACTOR)
     if rows := np.flatnonzero(is_scaled & (largest > 0)).tolist():
-        entries, factor = [columns.numbers[row] for row in rows], float(f"{factors[rows[0]]:.2g}")
-        sized = [f"{columns.numbers[row]} is about {factors[row]:.2g} times" for row in rows]
+        entries, factor = [numbering.numbers[row] for row in rows], float(f"{factors[rows[0]]:.2g}")
+        sized = [f"{numbering.numbers[row]} is about {factors[row]:.2g} times" for row in rows]
         text = f"{named(sized)} its size in training. Check its unit."
-        return Finding("scale", entries, text, {"factor": factor, "unit": None})
+        return Conclusion("scale", entries, text, {"factor": factor, "unit": None})
     if rows := np.flatnonzero(gaps > _FAR_DEVIATIONS).tolist():
-        entries = [columns.numbers[row] for row in rows]
+        entries = [numbering.numbers[row] for row in rows]
         text = (
             f"{named(entries)} never came within {gaps[rows].min():.1f} standard deviations of "
             "training's mean. Check the origin."
         )
-        return Finding("offset", entries, text)
+        return Conclusion("offset", entries, text)
     return None

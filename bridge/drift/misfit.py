@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.drift.columns import Columns
 from bridge.drift.faults import Fault
 from bridge.drift.motion import Motion, usual_size
-from bridge.drift.recording import Recording
+from bridge.drift.numbering import Numbering
+from bridge.drift.playthrough import Playthrough
 from bridge.drift.relations import Relations, usual_errors
 from bridge.drift.response import Response
 
@@ -52,8 +52,8 @@ class Misfit:
 class Yardstick:
     """The reference's relations, step sizes and starts, to measure other motions by."""
 
-    def __init__(self, recording: Recording, reference: Motion, columns: Columns) -> None:
-        self._recording = recording
+    def __init__(self, playthrough: Playthrough, reference: Motion, numbering: Numbering) -> None:
+        self._playthrough = playthrough
         self._by_stride: dict[int, Relations] = {}
         self.reference = reference
         self.relations = Relations.learn(reference)
@@ -63,11 +63,11 @@ class Yardstick:
         self._mean_changes = np.abs(changes).mean(axis=1, keepdims=True)
         self.unexplained = self._unexplained(self.relations, reference, slice(None))
         self.response = Response(reference, self.relations)
-        # A space that the healthy game itself leaves says nothing.
+        # Bounds count only for the numbers that stay within them in the reference.
         lowest, highest = reference.before.min(axis=1), reference.before.max(axis=1)
-        is_kept = (columns.lows <= lowest) & (highest <= columns.highs)
-        self._lows = np.where(is_kept, columns.lows, -np.inf)[:, None]
-        self._highs = np.where(is_kept, columns.highs, np.inf)[:, None]
+        is_kept = (numbering.lows <= lowest) & (highest <= numbering.highs)
+        self._lows = np.where(is_kept, numbering.lows, -np.inf)[:, None]
+        self._highs = np.where(is_kept, numbering.highs, np.inf)[:, None]
         self.spreads = reference.before.std(axis=1)
         self.has_starts = reference.starts.shape[1] >= _ENOUGH_STARTS
         starts = reference.starts if self.has_starts else reference.before
@@ -90,7 +90,7 @@ class Yardstick:
             is_widespread = measured.relations.mean() > 0.2  # else the refit is wasted
             if is_widespread and (relations := self._over_several_steps(fault.amount)):
                 excesses.append(self.excess(relations, motion))
-            # A slow agent has small steps too, so their size is no evidence of time.
+            # Step sizes are left as measured: a slow agent has small steps at the right period too.
             return replace(measured, relations=min(excesses, key=np.sum))
         read = rows + self.relations.numbers * fault.is_in_actions
         which = np.flatnonzero(self.relations.reads[:, read].any(axis=1))
@@ -128,7 +128,7 @@ class Yardstick:
         if stride not in STRIDES:
             return None
         if stride not in self._by_stride:
-            motion = self._recording.motion(int(stride)).sample(_STEPS_TO_REFIT)
+            motion = self._playthrough.motion(int(stride)).sample(_STEPS_TO_REFIT)
             is_enough = len(motion) >= min(_STEPS_TO_REFIT, len(self.reference) // 2)
             self._by_stride[int(stride)] = (
                 self.relations.refit(motion) if is_enough else self.relations
@@ -145,11 +145,13 @@ class Yardstick:
 
     def _unexplained(self, relations: Relations, motion: Motion, which: Array | slice) -> Array:
         errors, changes = self._errors(relations, motion, which)
-        # The floor grows with the steps, or else a larger unit would seem more exact.
+        # Errors below the floor do not count. It scales with the number's steps, or else
+        # multiplying a number would lift its steps clear of the floor and seem to improve the fit.
         growth = np.abs(changes).mean(axis=1, keepdims=True) / self._mean_changes[which]
         floors = self._floors[which] * np.maximum(growth, 0.1) ** 2
         logarithm = np.log((errors**2 + floors) / (changes**2 + floors)) @ motion.weights / 2
-        # Past 0 a relation is worse than none. How much worse says little, so that is damped.
+        # Above 0 the prediction is worse than predicting no change. Far from the reference's
+        # poses that can be huge without any fault, so it is damped.
         unexplained: Array = np.minimum(logarithm, 0) + np.log1p(np.maximum(logarithm, 0)) / 2
         return unexplained
 
@@ -161,7 +163,7 @@ class Yardstick:
         ratios = np.where(is_known, usual_size(change, moves), 1) / np.where(is_known, usual, 1)
         unfair = np.maximum(np.abs(np.log(ratios)) - np.log(_FAIR_STEP_RATIO), 0)
         outside = ((values < self._lows[rows]) | (values > self._highs[rows])).mean(axis=1)
-        # An agent can always do less than in training, and seldom far more.
+        # Small steps count half, since a timid agent makes them in a healthy game too.
         sizes: Array = np.where(ratios > 1, unfair, unfair / 2) + 2 * outside
         return sizes
 

@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from bridge.arrays import Array
+from bridge.drift.conclusions import named
 from bridge.drift.diagnosis import Diagnosis
-from bridge.drift.findings import named
 from bridge.drift.images import sample
 from bridge.drift.motion import Motion
 from bridge.drift.relations import Relations
@@ -60,11 +60,11 @@ def _motion(diagnosis: Diagnosis, search: Search) -> Iterator[Element]:
             axes.axline((0, 0), slope=1, color="#bbbbbb", linewidth=0.8, zorder=0)
             axes.set(title=words, xlabel="predicted", ylabel="actual")
         drawing.tight_layout()
-        caption = f"The change of {diagnosis.columns.numbers[number]}"
+        caption = f"The change of {diagnosis.numbering.numbers[number]}"
         yield figure(caption, plots.data_uri(drawing), "Predicted and actual changes")
     if not diagnosis.ok and (trials := diagnosis.judgement.trials[:_MOST_NUMBERS]):
         yield tag("h2", "What was undone, and how much that restored")
-        findings = [(describe(trial.fault, diagnosis.columns), trial.merit) for trial in trials]
+        findings = [(describe(trial.fault, diagnosis.numbering), trial.merit) for trial in trials]
         rows = ([f.cause, named(f.entries or ["all"]), f"{merit:.1f}"] for f, merit in findings)
         yield table(["cause", "numbers", "evidence (1 or more counts)"], rows)
 
@@ -80,13 +80,15 @@ def _predicted_and_actual(relations: Relations, motion: Motion, relation: int) -
 
 
 def _values(diagnosis: Diagnosis) -> Iterator[Element]:
-    numbers, levels = diagnosis.columns.numbers, diagnosis.levels
+    numbers, levels = diagnosis.numbering.numbers, diagnosis.levels
     blamed = set(diagnosis.finding.entries if diagnosis.finding else ())
     rows = [row for row, entry in enumerate(numbers) if entry in blamed]
     rows = rows or [*levels.outside.nonzero()[0].tolist(), *range(len(numbers))]
     if rows:
         yield tag("h2", "Values")
-        legend = [tag("b", "Reference", css="expected"), " and "] if diagnosis.reference else []
+        legend: list[Element | str] = (
+            [tag("b", "Reference", css="expected"), " and "] if diagnosis.reference else []
+        )
         yield tag("p", *legend, tag("b", "game", css="actual"), ", over their first steps.")
     for row in list(dict.fromkeys(rows))[:_MOST_NUMBERS]:
         drawing = plots.new_figure(10, 1.7)
@@ -99,11 +101,11 @@ def _values(diagnosis: Diagnosis) -> Iterator[Element]:
 
 
 def _images(diagnosis: Diagnosis) -> Iterator[Element]:
-    for name, space in diagnosis.columns.images.items():
+    for name, space in diagnosis.numbering.images.items():
         pictures = []
-        for words, recording in (("reference", diagnosis.reference), ("game", diagnosis.game)):
-            if recording:
-                frame = sample(recording.images[name][:1], space.shape)[0]
+        for words, playthrough in (("reference", diagnosis.reference), ("game", diagnosis.game)):
+            if playthrough:
+                frame = sample(playthrough.images[name][:1], space.shape)[0]
                 channels_first = frame.ndim == 3 and len(frame) < frame.shape[2]
                 source = plots.picture(frame, channels_first=channels_first)
                 pictures.append(figure(words, source, "The first frame, as the policy sees it"))

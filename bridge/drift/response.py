@@ -19,7 +19,7 @@ _BANDWIDTH = 4.0  # in squared standard deviations for each number
 _RIDGE = 0.5
 _LARGEST_CHANGE = 3.0  # in large steps; beyond it lie collisions
 _LENIENCE = 5.0  # errors up to this many usual ones count as squares, and larger ones as logarithms
-_WEIGHT = 6.0  # which makes up for that lenience, beside the relations
+_WEIGHT = 6.0  # brings this misfit to the scale of the relations' one
 
 
 class Response:

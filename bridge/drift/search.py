@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from bridge.drift.columns import Columns
 from bridge.drift.faults import Fault
 from bridge.drift.misfit import STRIDES, Misfit, Yardstick
 from bridge.drift.motion import Motion
+from bridge.drift.numbering import Numbering
 from bridge.drift.response import Forecast
 from bridge.drift.suspects import Suspects
 
@@ -18,7 +18,8 @@ _FINALISTS_PER_CAUSE = 3
 _MOST_ROUNDS = 12
 _MOST_TUNINGS, _FINEST_STEP = 20, 0.001
 _LEAST_FACTOR = 1.1
-# A wrong observation also makes the actions look wrong. Undoing it earns this share of that.
+# A faulty observation also makes the actions' effects look wrong. So that it can compete with
+# faults of actions, it is credited with this share of its gain in the `Response`.
 _SHARE_OF_RESPONSE = 0.75
 
 
@@ -39,20 +40,20 @@ class Trial:
 class Search:
     """Trials of faults on one motion."""
 
-    def __init__(self, columns: Columns, yardstick: Yardstick, motion: Motion) -> None:
-        self.columns, self.yardstick, self.motion = columns, yardstick, motion
+    def __init__(self, numbering: Numbering, yardstick: Yardstick, motion: Motion) -> None:
+        self.numbering, self.yardstick, self.motion = numbering, yardstick, motion
         self.misfit = yardstick.measure(motion)
 
     def best_trials(self) -> list[Trial]:
         """The most promising faults of each cause, found on a sample and measured on the whole."""
-        quick = Search(self.columns, self.yardstick, self._sample)
-        suspects = Suspects(self.columns, self.yardstick, quick.motion, quick.misfit)
+        quick = Search(self.numbering, self.yardstick, self._sample)
+        suspects = Suspects(self.numbering, self.yardstick, quick.motion, quick.misfit)
         of_actions = self.ranked(suspects.of_actions())[: 2 * _FINALISTS_PER_CAUSE]
         of_actions += [self._grown(trial, suspects) for trial in of_actions[:1]]
         unexplained = max([0, *(self._response_gain(trial.fault) for trial in of_actions)])
         trials = []
         for trial in self.ranked(quick._finalists(suspects)):
-            # The response knows single steps only, so it cannot judge a whole multiple of them.
+            # The `Response` models single steps and cannot score these periods: give full credit.
             is_stride = trial.fault.cause == "period" and trial.fault.amount in STRIDES
             gain = self._response_gain(trial.fault) if unexplained and not is_stride else np.inf
             credit = _SHARE_OF_RESPONSE * float(np.clip(gain, 0, unexplained))
@@ -98,7 +99,7 @@ class Search:
         return self._forecast.misfit(self._sample.actions) - after.misfit(undone.actions)
 
     def _tuned(self, trial: Trial) -> Trial:
-        """With the best amount nearby."""
+        """Refine the fault's factor or offset, in steps that shrink."""
         step = 0.5 if trial.fault.cause in ("scale", "offset", "period") else 0
         for _ in range(_MOST_TUNINGS):
             if step < _FINEST_STEP:
@@ -112,12 +113,12 @@ class Search:
         return trial
 
     def _grown(self, trial: Trial, suspects: Suspects) -> Trial:
-        """With more numbers or fewer, for as long as that helps."""
+        """Add numbers to the fault or drop them, one at a time, while its merit rises."""
         for _ in range(_MOST_ROUNDS if trial.merit > 0 else 0):
             variants = self.ranked(suspects.like(trial.fault))
             if not variants:
                 break
-            # A stumbling agent leaves some misfit, of which one more number can always take a bit.
+            # Blaming one more number nearly always gains a little by chance, so it must gain more.
             is_larger = len(variants[0].fault.rows) > len(trial.fault.rows)
             needed = 0.1 * max(trial.after.total, trial.merit, 5) if is_larger else 0.01
             if variants[0].merit < trial.merit + needed:
@@ -143,7 +144,7 @@ def _freedom(fault: Fault) -> float:
 
 
 def _price_of_size(fault: Fault) -> float:
-    """Over hundreds of numbers, tiny gains add up. An order moves its numbers all by one rule."""
+    """A charge for each further number that is scaled or negated, as chance gains add up."""
     return 0.0 if fault.sources else 0.2 * max(len(fault.rows) - 1, 0)
 
 

@@ -7,10 +7,10 @@ from itertools import combinations, permutations
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.drift.columns import Columns
 from bridge.drift.faults import Cause, Fault
 from bridge.drift.misfit import Misfit, Yardstick
 from bridge.drift.motion import Motion
+from bridge.drift.numbering import Numbering
 
 _MOST_NUMBERS = 16
 _MOST_SHIFTS = 3
@@ -33,12 +33,12 @@ class Suspects:
     """Faults of each kind, in the numbers that fit worst."""
 
     def __init__(
-        self, columns: Columns, yardstick: Yardstick, motion: Motion, misfit: Misfit
+        self, numbering: Numbering, yardstick: Yardstick, motion: Motion, misfit: Misfit
     ) -> None:
-        self._columns, self._yardstick, self._motion = columns, yardstick, motion
-        count, blamed = len(columns.numbers), _blame(yardstick, misfit)
+        self._numbering, self._yardstick, self._motion = numbering, yardstick, motion
+        count, blamed = len(numbering.numbers), _blame(yardstick, misfit)
         self._numbers: list[int] = sorted(np.argsort(-blamed[:count])[:_MOST_NUMBERS].tolist())
-        by_blame = sorted(columns.controls, key=lambda c: -blamed[count:][c.rows].max())
+        by_blame = sorted(numbering.controls, key=lambda c: -blamed[count:][c.rows].max())
         self._controls = [control.rows for control in by_blame[:_MOST_CONTROLS]]
         self._singles = sorted(rows[0] for rows in self._controls if len(rows) == 1)
         usual, found = yardstick.reference.step_sizes, motion.step_sizes
@@ -65,7 +65,7 @@ class Suspects:
         if fault.cause == "order" and (shift := fault.shift):
             first, end = fault.rows[0], fault.rows[-1] + 1
             for more, further in ((-1, 0), (1, 0), (0, -1), (0, 1)):
-                if 0 <= first + more < end + further <= len(self._columns.numbers):
+                if 0 <= first + more < end + further <= len(self._numbering.numbers):
                     yield Fault.rotation(range(first + more, end + further), shift)
 
     def _swaps(self, cause: Cause) -> Iterator[Fault]:
@@ -97,7 +97,7 @@ class Suspects:
     def _of_groups(self) -> Iterator[Fault]:
         """A position and its speed that change unit together still fit each other."""
         logs, relations = np.log(self._ratios), self._yardstick.relations
-        groups = [list(key) for key in self._columns.keys.values()]
+        groups = [list(key) for key in self._numbering.keys.values()]
         strongest = np.abs(relations.coefficients[:, 1:]).argmax(axis=1) + 1
         partners = relations.sources(relations.terms[np.arange(len(strongest)), strongest, 0])
         for target, partner in zip(relations.targets.tolist(), partners.tolist(), strict=True):
@@ -115,7 +115,7 @@ class Suspects:
     def _rotations(self) -> Iterator[Fault]:
         """Of three neighbours, as where two engines name their axes differently."""
         firsts = {number - back for number in self._numbers for back in range(3)}
-        for first in sorted(firsts & set(range(len(self._columns.numbers) - 2))):
+        for first in sorted(firsts & set(range(len(self._numbering.numbers) - 2))):
             yield Fault.rotation(range(first, first + 3), 1)
             yield Fault.rotation(range(first, first + 3), -1)
 
@@ -139,12 +139,12 @@ class Suspects:
             yield Fault.rotation(range(start + min(distance, 0), end + max(distance, 0)), distance)
             if abs(distance) >= end - start:
                 yield _exchange("order", range(start, end), range(start + distance, end + distance))
-        for key in self._columns.keys.values():
+        for key in self._numbering.keys.values():
             for number in set(self._numbers) & set(key[:-3]):  # inserted there, or dropped
                 yield from (
                     Fault.rotation(range(number, key.stop), distance) for distance in (1, -1)
                 )
-        for one, other in combinations(self._columns.keys.values(), 2):
+        for one, other in combinations(self._numbering.keys.values(), 2):
             if len(one) == len(other):
                 yield _exchange("order", one, other)
 

@@ -218,3 +218,14 @@ def test_statistics_of_an_early_release(saved, exported, monkeypatch):
     monkeypatch.setattr(VecNormalize, "__getstate__", lambda self: vars(self))
     statistics.write_bytes(pickle.dumps(old))
     assert_plays_alike(model, exported(checkpoint, vec_normalize=statistics))
+
+
+def test_a_model_copied_over_an_older_export_does_not_take_its_sidecar(tmp_path):
+    second = train(PPO, toys(VECTOR, spaces.Box(0, 5, (1,))))
+    bridge.export(train(PPO, toys(VECTOR, spaces.Box(-2, 2, (1,)))), tmp_path / "game.onnx")
+    bridge.export(second, tmp_path / "later.onnx")
+    (tmp_path / "later.onnx").replace(tmp_path / "game.onnx")
+    with pytest.warns(UserWarning, match="game.bridge.json"):
+        policy = bridge.load(tmp_path / "game.onnx")
+    assert policy.spec.actions[0].space.high == 5
+    assert_plays_alike(second, policy)

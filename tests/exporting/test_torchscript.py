@@ -1,6 +1,7 @@
 """TorchScript, and memory that a module keeps in its buffers."""
 
 import copy
+import re
 
 import numpy as np
 import onnxruntime
@@ -9,6 +10,9 @@ import torch
 from torch import nn
 
 import bridge
+from tests.support import recipes
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
 
 
 class Remembering(nn.Module):
@@ -93,3 +97,18 @@ def test_the_command_takes_a_file(cli, tmp_path):
 def test_memory_that_cannot_be_carried_is_refused_and_never_frozen(exported):
     with pytest.raises(bridge.BridgeError, match="Memory must be in buffers shaped"):
         exported(torch.jit.script(Counting()), example=torch.zeros(1, 5))
+
+
+def test_the_export_that_a_frozen_file_is_sent_to_keeps_the_memory(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    module = Remembering()
+    torch.jit.script(module).save("policy.pt")
+    frozen = recipes.export(Remembering(), "frozen.onnx", {"obs": (1, 5)}, output_names=["actions"])
+    (command,) = re.findall(r"`policy-bridge (.+?)`", cli("inspect", frozen).err)
+    assert cli(*command.replace("SPACE", "box:5").split()).code == 0
+    agent = bridge.load("MODEL.onnx").agent()
+    with torch.no_grad():
+        for obs in torch.randn(3, 1, 5):
+            np.testing.assert_allclose(
+                agent.act(obs[0].numpy())["action"], module(obs)[0], atol=1e-5
+            )

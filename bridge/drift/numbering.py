@@ -36,7 +36,7 @@ class Control:
     rows: range
 
 
-class Columns:
+class Numbering:
     """Every observed number but those of images, and every entry of every action.
 
     Attributes:

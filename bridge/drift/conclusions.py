@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bridge.drift.columns import Entry
 from bridge.drift.faults import Cause
+from bridge.drift.numbering import Entry
 
 _MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
-class Finding:
+class Conclusion:
     """A cause, and where it lies.
 
     Attributes:

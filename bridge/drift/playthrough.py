@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.drift.columns import Columns
 from bridge.drift.motion import Motion, draw
+from bridge.drift.numbering import Numbering
 from bridge.parity.episodes import Runs
 from bridge.parity.fitting import check_names, flat, shaped
 from bridge.spec import Observation, Spec
@@ -19,7 +19,7 @@ _LARGEST = 1e15  # the square of any difference still fits a float32
 
 
 @dataclass(frozen=True, eq=False)
-class Recording:
+class Playthrough:
     """What one game showed its policy.
 
     Attributes:
@@ -40,31 +40,31 @@ class Recording:
     surplus: dict[str, int]
 
     @classmethod
-    def of(cls, trace: Trace, spec: Spec, columns: Columns, *, exact: bool) -> "Recording":
+    def of(cls, trace: Trace, spec: Spec, numbering: Numbering, *, exact: bool) -> "Playthrough":
         """Refuse a trace of another policy. Unless `exact`, a vector may be off by one number."""
         trace = check_names(trace, spec)
         moved_by = trace.actions | trace.applied
         actions = {
             name: flat(shaped(f"action/{name}", moved_by[name], space.array_shape))
-            for name, space in columns.actions.items()
+            for name, space in numbering.actions.items()
         }
         runs = Runs.of_episodes(trace)
-        values = np.zeros((len(trace), len(columns.numbers)), np.float32)
+        values = np.zeros((len(trace), len(numbering.numbers)), np.float32)
         images, surplus = {}, {}
         for observation in spec.observations:
             name, size = observation.name, observation.space.size
             rows = flat(trace.observations[name])
-            if name in columns.images and rows.shape[1] == size:
+            if name in numbering.images and rows.shape[1] == size:
                 images[name] = trace.observations[name]  # its layout is for the diagnosis to judge
                 continue
-            if not exact and name in columns.keys and abs(rows.shape[1] - size) == 1 < size:
+            if not exact and name in numbering.keys and abs(rows.shape[1] - size) == 1 < size:
                 surplus[name] = rows.shape[1] - size
             elif not _is_partial(observation, rows):
                 shaped(f"obs/{name}", trace.observations[name], observation.space.array_shape)
-            start, width = columns.keys[name].start, min(size, rows.shape[1])
+            start, width = numbering.keys[name].start, min(size, rows.shape[1])
             values[:, start : start + width] = rows[runs.order, :width]
         values.clip(-_LARGEST, _LARGEST, out=values)
-        acted = columns.action_rows({name: rows[runs.order] for name, rows in actions.items()})
+        acted = numbering.action_rows({name: rows[runs.order] for name, rows in actions.items()})
         return cls(
             values, acted, runs.time[runs.order], _episode_starts(trace, runs), images, surplus
         )
