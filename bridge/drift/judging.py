@@ -19,6 +19,7 @@ _LEAST_STEPS, _LEAST_REFERENCE_STEPS = 20, 100
 _FEW_STEPS = 1000
 _MOST_NUMBERS = 3000  # the work grows with their square
 _LEAST_MERIT = 1.0
+_LEAST_OFFSET = 0.1  # of the number's standard deviation
 _MOST_ALTERNATIVES = 3
 # Logarithms of a relation's error over its number's change. It is exact below 14%, and broken
 # above 67%.
@@ -112,12 +113,18 @@ def _is_proven(trial: Trial, search: Search) -> bool:
     if trial.merit < _LEAST_MERIT:
         return False
     if fault.cause == "period":
-        return True
+        # A jammed agent's tiny steps also look a little like a very short period.
+        return fault.amount > 1 or trial.after.relations.sum() < search.misfit.relations.sum() / 2
     if fault.is_in_actions:
         return bool(
             yardstick.excess_in_like_situations(fault.undo(search.motion)).max() < _LEAST_MISFIT
         )
     rows = list(fault.rows)
+    if (
+        fault.cause == "offset"
+        and abs(fault.amount) < _LEAST_OFFSET * yardstick.spreads[rows].min()
+    ):
+        return False  # at an equilibrium, so small a shift only tunes a relation's own error
     if search.misfit.in_motion - trial.after.in_motion < _LEAST_MERIT:
         # The only evidence is where episodes start. If other numbers start elsewhere too, the game
         # is more likely on another level than faulty.

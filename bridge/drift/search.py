@@ -18,6 +18,7 @@ _FINALISTS_PER_CAUSE = 3
 _MOST_ROUNDS = 12
 _MOST_TUNINGS, _FINEST_STEP = 20, 0.001
 _LEAST_FACTOR = 1.1
+_MOST_PERIODS = 20
 # A faulty observation also makes the actions' effects look wrong. So that it can compete with
 # faults of actions, it is credited with this share of its gain in the `Response`.
 _SHARE_OF_RESPONSE = 0.75
@@ -155,4 +156,6 @@ def _best_first(trials: Iterable[Trial]) -> list[Trial]:
 def _is_a_change(fault: Fault) -> bool:
     if fault.cause in ("scale", "period") and 1 / _LEAST_FACTOR < abs(fault.amount) < _LEAST_FACTOR:
         return False
-    return fault.cause == "period" or bool(fault.rows and fault.amount)
+    if fault.cause == "period":
+        return 1 / _MOST_PERIODS <= fault.amount <= _MOST_PERIODS
+    return bool(fault.rows and fault.amount)
