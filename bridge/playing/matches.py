@@ -138,6 +138,12 @@ class _Ledger:
         self._played += 1
 
     def earnings(self) -> Earnings:
+        if not self._rewards:
+            raise BridgeError(
+                f"{self._arena.game.name}: expected agents to score in every run, got none in one "
+                f"with the seed {self._match.seed}. Make the game start with the same agents each "
+                "time, or pick a --scene that does."
+            )
         episodes = [self._episodes[place] for place in self._rewards]
         rewards = [each[: self._played] for each in self._rewards.values()]
         return Earnings(np.array(rewards), np.array(episodes))

@@ -1,12 +1,15 @@
 """The arithmetic behind `play`: scores, other orders, and the search among them."""
 
+import contextlib
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from bridge.errors import BridgeError
 from bridge.loading import open_policy
-from bridge.playing.matches import Earnings
+from bridge.playing.matches import Arena, Earnings, Match
 from bridge.playing.order_search import OrderSearch
 from bridge.playing.playing import _pays_all_alike
 from bridge.playing.reordering import order_of, reorder
@@ -14,6 +17,15 @@ from bridge.playing.scores import Score
 from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import NamedSpaces
 from tests.support.corpus import Case
+
+
+@pytest.mark.parametrize("turns", [[], None], ids=["nobody joins", "it quits at once"])
+def test_a_run_without_a_scored_agent_is_refused(turns):
+    session = SimpleNamespace(advance=lambda *_: turns)
+    game = SimpleNamespace(name="arena", start=lambda _: contextlib.nullcontext(session))
+    silent = SimpleNamespace(begin=lambda *_: None, advance=lambda _: None)
+    with pytest.raises(BridgeError, match=r"arena: expected agents to score.*seed 7"):
+        Arena(game, 1, bystander=None, progress=silent).play("", [Match(None, seed=7, ticks=3)])
 
 
 def test_the_margin_is_students():
