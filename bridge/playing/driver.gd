@@ -12,6 +12,7 @@ const _AXES := {
 	TYPE_VECTOR4I: 4,
 	TYPE_QUATERNION: 4,
 }
+const _IMAGE_FORMATS := {1: Image.FORMAT_L8, 3: Image.FORMAT_RGB8, 4: Image.FORMAT_RGBA8}
 const _SYNC_PERIOD := 8
 const _PATIENCE_TICKS := 1800
 # AIController's control modes, and the PolicyBridge node's key orders.
@@ -213,12 +214,30 @@ func _encode(node: Node, method: StringName) -> Dictionary:
 	for key: Variant in named:
 		if named[key] == null and method == &"get_action_masks":
 			continue
+		if named[key] is Image and method == &"get_obs":
+			encoded[key] = _encode_image(node, named[key])
+			continue
 		var flat := PackedFloat64Array()
 		if not _flatten(named[key], flat):
 			var found := str(named[key]).left(60)
 			_error = "%s: expected numbers from %s(), got %s" % [node.get_path(), method, found]
 		encoded[key] = Marshalls.raw_to_base64(flat.to_byte_array()) if flat else ""
 	return encoded
+
+
+## In each format that the add-on may convert it to, since only Python knows the policy's.
+func _encode_image(node: Node, image: Image) -> Dictionary:
+	if image.is_empty() or image.is_compressed():
+		var found := "an empty" if image.is_empty() else "a compressed"
+		_error = "%s: expected pixels from get_obs(), got %s Image" % [node.get_path(), found]
+		return {}
+	var formats := {}
+	for channels: int in _IMAGE_FORMATS:
+		var copy: Image = image.duplicate()
+		copy.clear_mipmaps()
+		copy.convert(_IMAGE_FORMATS[channels])
+		formats[channels] = Marshalls.raw_to_base64(copy.get_data())
+	return {"height": image.get_height(), "width": image.get_width(), "formats": formats}
 
 
 static func _flatten(value: Variant, flat: PackedFloat64Array) -> bool:
@@ -231,8 +250,6 @@ static func _flatten(value: Variant, flat: PackedFloat64Array) -> bool:
 	elif type == TYPE_STRING:
 		# Godot RL's camera sensors give their bytes as hex digits.
 		return value.is_valid_hex_number() and _flatten(value.hex_decode(), flat)
-	elif value is Image:
-		return _flatten(value.get_data(), flat)
 	elif type >= TYPE_PACKED_BYTE_ARRAY and type <= TYPE_PACKED_FLOAT64_ARRAY:
 		flat.append_array(PackedFloat64Array(Array(value)))
 	elif type >= TYPE_ARRAY:

@@ -36,6 +36,17 @@ class Role:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """A Godot `Image`.
+
+    Attributes:
+        pixels: Its bytes as grey, RGB and RGBA, each `[height, width, channels]`.
+    """
+
+    pixels: Sequence[Array]
+
+
+@dataclass(frozen=True)
 class Turn:
     """One agent at a decision.
 
@@ -51,7 +62,7 @@ class Turn:
     seat: int
     role: Role
     reward: float
-    observations: Mapping[str, Array] | None
+    observations: Mapping[str, Array | Picture] | None
     is_first: bool
     masks: Mapping[str, Array] = field(default_factory=dict)
     neutral: Mapping[str, Array] = field(default_factory=dict)

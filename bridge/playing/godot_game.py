@@ -20,7 +20,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.compiler.toolchains import find_godot
 from bridge.errors import BridgeError, warn_user
-from bridge.playing.game import Actions, Role, Turn
+from bridge.playing.game import Actions, Picture, Role, Turn
 from bridge.playing.godot_project import models_in, prepare_copy
 from bridge.spec import NamedSpaces
 from bridge.spec.space_forms import read_spaces
@@ -136,9 +136,10 @@ class _GodotSession:
         seat = agent["seat"]
         if "role" in agent:
             self._roles[seat] = self._game.role(agent["role"])
-        observations, masks, neutral = (
+        observations = {name: _observed(sent) for name, sent in agent["obs"].items()}
+        masks, neutral = (
             {name: _numbers(text) for name, text in agent.get(kind, {}).items()}
-            for kind in ("obs", "masks", "neutral")
+            for kind in ("masks", "neutral")
         )
         role = self._roles[seat]
         return Turn(seat, role, agent["reward"], observations, agent["first"], masks, neutral)
@@ -181,6 +182,13 @@ def _typed(value: Array) -> list[Any]:
     """An action and whether it is whole, since JSON gives Godot only floats."""
     is_whole = value.dtype.kind != "f"
     return [value.item() if is_whole and not value.ndim else value.ravel().tolist(), is_whole]
+
+
+def _observed(sent: str | dict[str, Any]) -> Array | Picture:
+    if isinstance(sent, str):
+        return _numbers(sent)
+    formats = (np.frombuffer(base64.b64decode(text), np.uint8) for text in sent["formats"].values())
+    return Picture([flat.reshape(sent["height"], sent["width"], -1) for flat in formats])
 
 
 def _numbers(text: str) -> Array:

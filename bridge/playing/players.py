@@ -8,7 +8,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.errors import BridgeError, listing
 from bridge.noise import next_seed
-from bridge.playing.game import Actions, Turn
+from bridge.playing.game import Actions, Picture, Turn
 from bridge.policy import Policy
 from bridge.spec import Action, Box, Observation, Spec
 from bridge.traces import TraceWriter
@@ -132,6 +132,8 @@ def _observation(spec: Spec, entry: Observation, turn: Turn) -> Array:
             f"expected the observations {listing(e.name for e in spec.observations)} from the "
             f"game, got {listing(given)}. Check that the model was trained on this game."
         )
+    if isinstance(value, Picture):
+        return _pixels(entry, value)
     is_transposed = value.size == space.size and _axes(value.shape) != _axes(space.array_shape)
     if is_transposed and value.ndim > 1 and len(space.array_shape) > 1:
         raise BridgeError(
@@ -151,6 +153,25 @@ def _observation(spec: Spec, entry: Observation, turn: Turn) -> Array:
             f"gives {flat.size}. Check that the model was trained on this game."
         )
     return flat.reshape(space.array_shape)
+
+
+def _pixels(entry: Observation, picture: Picture) -> Array:
+    """As the add-on takes an `Image`: as bytes, in the policy's number of channels, those last."""
+    space = entry.space
+    if space.array_dtype != np.uint8:
+        raise BridgeError(
+            f"observation {entry.name!r}: the policy expects {np.dtype(space.array_dtype)}, but "
+            "the game gives an Image of bytes. Scale it as it was scaled in training."
+        )
+    for pixels in picture.pixels:
+        if pixels.shape == space.array_shape:
+            return pixels
+    height, width, _ = picture.pixels[0].shape
+    raise BridgeError(
+        f"observation {entry.name!r}: the policy expects the shape {list(space.array_shape)}, but "
+        f"the game gives an Image {height} high and {width} wide, with its channels last. "
+        "Give its bytes in the size and order that training had."
+    )
 
 
 def _axes(shape: Sequence[int]) -> list[int]:

@@ -14,6 +14,8 @@ import bridge
 from bridge.assets import asset_path
 from bridge.errors import BridgeError
 from bridge.playing import PlayOptions, open_game, play
+from bridge.playing.players import PolicyPlayer
+from bridge.spec import Box, Observation
 from bridge.traces import read_trace
 from tests.support.tools import require_program
 
@@ -108,6 +110,32 @@ def test_the_add_ons_node_gives_its_settings_and_drives_nobody(game, monkeypatch
     monkeypatch.setenv("GAME_VARIANT", "add-on")
     report = play(game, PlayOptions(40), SILENT)
     assert (report.period, report.to_document()["score"]) == (2, pytest.approx(40))
+
+
+def test_an_image_is_converted_or_refused_as_by_the_add_on(game, monkeypatch):
+    monkeypatch.setenv("GAME_VARIANT", "image")
+    with game.start(0) as session:
+        turn = session.advance({}, 0)[0]
+
+    def seen(shape, dtype="uint8"):
+        given = {}
+        entry = Observation("obs", Box(shape, 0, 255, dtype=dtype))
+        policy = SimpleNamespace(
+            spec=SimpleNamespace(observations=[entry], actions=[], state_size=0),
+            step=lambda obs, **_: given.update(obs) or SimpleNamespace(state=None, actions={}),
+        )
+        PolicyPlayer(policy).act([turn])
+        return given["obs"][0].tolist()
+
+    assert seen((1, 2, 4)) == [[[255, 0, 0, 10], [255, 255, 255, 20]]]
+    assert seen((1, 2, 3)) == [[[255, 0, 0], [255, 255, 255]]]
+    # Red is 0.2126 of white in Rec. 709.
+    assert seen((1, 2, 1)) == [[[54], [255]]]
+    for shape in (3, 1, 2), (2, 1, 3):
+        with pytest.raises(BridgeError, match="an Image 1 high and 2 wide, with its channels last"):
+            seen(shape)
+    with pytest.raises(BridgeError, match="expects float32, but the game gives an Image"):
+        seen((1, 2, 3), "float32")
 
 
 @pytest.mark.parametrize(

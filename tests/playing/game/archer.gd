@@ -2,6 +2,8 @@ class_name Archer
 extends Node
 ## Sees three numbers, and at each tick earns 1 less its squared error in repeating them.
 
+const _RED_AND_WHITE := [255, 0, 0, 10, 255, 255, 255, 20]
+
 var onnx_model_path := ""
 var reward := 0.0
 
@@ -27,6 +29,10 @@ func get_obs() -> Dictionary:
 			return {"obs": [0.0, NAN, 0.0]}
 		"text":
 			return {"obs": [0.0, "north", 0.0]}
+		"image":
+			var image := Image.create_from_data(2, 1, false, Image.FORMAT_RGBA8, _RED_AND_WHITE)
+			image.generate_mipmaps()
+			return {"obs": image}
 		"crash":
 			get_tree().quit(3)
 	return {"obs": [_target]}
