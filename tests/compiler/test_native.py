@@ -218,9 +218,11 @@ def test_the_windows_library_gives_the_trainers_actions_under_wine(everywhere, t
     agents = len(trace["obs/coin"])
     # The observations, the mask of `grab` and the state; `move`, `grab` and the next state.
     arrays = ["coin", "velocity", "-", "-", "-", "=", "-"]
-    # Setting up a prefix is slow, so the one from .ci/install-wine serves if it is named.
-    fresh = {"WINEPREFIX": str(tmp_path / "wine"), "WINEDLLOVERRIDES": "mscoree,mshtml="}
-    variables = {**fresh, **os.environ, "WINEDEBUG": "-all"}
+    # Setting up a prefix is slow, so it is kept where .ci/install-wine keeps it.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "policy-bridge/wine")
+    cache.mkdir(parents=True, exist_ok=True)
+    defaults = {"WINEPREFIX": str(cache / "prefix"), "WINEDLLOVERRIDES": "mscoree,mshtml="}
+    variables = {**defaults, **os.environ, "WINEDEBUG": "-all"}
     done = subprocess.run(
         [wine, "host.exe", "policy.dll", str(agents), *arrays],
         cwd=tmp_path,
