@@ -58,11 +58,15 @@ def compile_model(
 
     language = language_named(to)
     platforms = platforms_named(platform or ()) if native or platform else ()
-    policy = open_policy(model, flags.read())
+    given = flags.read()
+    policy = open_policy(model, given)
+    settings = [file for file in (given.config, given.statistics) if isinstance(file, Path)]
     source = policy.model.path
     output = output or source.with_name(language.file_name(source.stem))
     with reporting_disagreement(output, as_json):
-        compiled = compile_policy(policy, language, output, check=not no_check, platforms=platforms)
+        compiled = compile_policy(
+            policy, language, output, check=not no_check, platforms=platforms, settings=settings
+        )
     agreement, written = compiled.agreement, " and ".join(map(str, compiled.files))
     of_extension: dict[str, object] = {}
     if extension := compiled.extension:

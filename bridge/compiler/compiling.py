@@ -44,10 +44,12 @@ def compile_policy(
     *,
     check: bool = True,
     platforms: Sequence[Platform] = (),
+    settings: Sequence[Path] = (),
 ) -> Compiled:
     """Write `policy` as source code, after running it if the language's tools are here.
 
-    With `platforms`, a GDScript policy gets an extension for them.
+    With `platforms`, a GDScript policy gets an extension for them. `settings` are the files that
+    `policy` was loaded with, which the result records beside the model and its sidecar.
 
     Raises:
         DisagreementError: It did not give the actions of `policy`, and nothing has been written.
@@ -62,7 +64,7 @@ def compile_policy(
         raise BridgeError(f"--native and --platform go with --to gdscript, got {language.name}.")
     if platforms and output.suffix.lower() in (".gdextension", ".native"):
         raise BridgeError(f"{output}: -o names the script, not its extension. End it in .gd.")
-    unit = make_unit(policy, output.stem, output.parent)
+    unit = make_unit(policy, output.stem, output.parent, settings)
     texts = {output: language.print(unit)}
     if language.print_header:
         refuse_overwriting(policy, header := output.with_suffix(".h"))

@@ -69,9 +69,9 @@ def fingerprint(file: Path) -> str | None:
 
 
 def staleness(compiled: Path) -> str | None:
-    """A sentence that says how the model or its sidecar has changed since `compiled` was made.
+    """A sentence that says which of the files that `compiled` was made from has changed since.
 
-    None if neither has, or if that cannot be known: the model is no longer at its place, or the
+    None if none has, or if that cannot be known: the model is no longer at its place, or the
     file is from the first release.
     """
     sources = read_record(read_text(compiled, limit=MAX_MODEL_BYTES), compiled).sources
@@ -79,7 +79,8 @@ def staleness(compiled: Path) -> str | None:
     if not next(iter(now.values()), None):
         return None
     for name, then in sources.items():
-        if now[name] != then:
+        # Settings may have stayed on the machine that trained, which does not make them newer.
+        if now[name] != then and (now[name] or sidecar.is_sidecar(Path(name))):
             change = "changed" if then and now[name] else "been removed" if then else "been added"
             return (
                 f"{compiled} is stale: {name} has {change} since it was compiled. "

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,15 +48,20 @@ class Unit:
         return self.record.revision
 
 
-def make_unit(policy: LocalPolicy, stem: str, folder: Path | None = None) -> Unit:
-    """`policy` for a file whose name has `stem`, in `folder` or else beside the model."""
+def make_unit(
+    policy: LocalPolicy, stem: str, folder: Path | None = None, settings: Sequence[Path] = ()
+) -> Unit:
+    """`policy` for a file whose name has `stem`, in `folder` or else beside the model.
+
+    `settings` are the files that it was loaded with, as by --config and --statistics.
+    """
     model, baked, spec = policy.model, bake(policy, masks=True), policy.spec
     program = translate(spec, baked, _with_noise(policy), str(model.path))
     check_baked(policy, baked)
     # The noise is inside the compiled file, as it is inside some graphs.
     actions = (msgspec.structs.replace(action, sampling=InGraph()) for action in baked.spec.actions)
     interface = baked.spec.replace(actions=tuple(actions)) if program.sampled else baked.spec
-    files = [*model.files, sidecar.sidecar_path(model.path)]
+    files = [*model.files, sidecar.sidecar_path(model.path), *filter(Path.is_file, settings)]
     sources = {_path_from(folder or model.path.parent, file): fingerprint(file) for file in files}
     hashes = {_path_from(model.path.parent, file): _sha256(file) for file in files if file.exists()}
     description = describe(spec, model.path.stem, policy.revision)

@@ -189,6 +189,23 @@ def test_a_file_is_stale_once_its_model_or_sidecar_changes(language, adder, cli,
     assert staleness(output) is None
 
 
+@pytest.mark.parametrize(
+    ("name", "flag"), [("unitree-deploy", "config"), ("skrl-scaler-outside", "statistics")]
+)
+def test_a_file_is_stale_once_its_settings_change(name, flag, cli, tmp_path):
+    case, output = Case(name).copy_to(tmp_path), tmp_path / "p.gd"
+    cli("compile", case.model, "--to", "gdscript", "--no-check", "-o", output, *case.flags)
+    settings = case.folder / case.facts["given"][flag]
+    assert staleness(output) is None
+    # By this the add-on knows that it cannot compile the script again without flags.
+    digest = hashlib.sha256(settings.read_bytes()).hexdigest()
+    assert f'{settings.name}": "{digest}",\n' in output.read_text(encoding="utf-8")
+    settings.write_bytes(settings.read_bytes() + b" ")
+    assert f"{settings.name} has changed" in staleness(output)
+    settings.unlink()
+    assert staleness(output) is None
+
+
 def test_a_sidecar_that_is_written_later_makes_a_file_stale(cli, tmp_path):
     case = Case("rslrl-mlp").copy_to(tmp_path)
     cli("compile", case.model, "--to", "c", "--no-check", "-o", tmp_path / "p.c", *case.flags)
