@@ -21,12 +21,14 @@ _MEMBER_HEADER_BYTES = 256
 _CHUNK_BYTES = 2**18
 _AGENT_NAME = np.dtype("U64")  # with room, since the names of later agents may be longer
 
+_Field = tuple[str, np.dtype[Any], tuple[int, ...]]
+
 
 class ArchiveSink:
     def __init__(self, path: Path, source: str | None) -> None:
         self._path, self._source = path, source
         self._file = FileIO(path, "w+")
-        self._fields: dict[str, Any] = {}
+        self._fields: dict[str, _Field] = {}
         self._record: np.dtype[Any] = np.dtype([])
         self._header_size = self._steps = 0
 
@@ -35,8 +37,8 @@ class ArchiveSink:
         if self._source:
             columns = {**columns, "source": np.array([self._source.encode()])}
         fields, record = self._fields, self._record
-        if not columns.keys() <= fields.keys():
-            fields = {key: _field(key, column) for key, column in columns.items()} | fields
+        if unfit := [key for key, column in columns.items() if not _fits(column, fields.get(key))]:
+            fields = fields | {key: _field(key, columns[key]) for key in unfit}
             record = np.dtype(list(fields.values()))
         if record.itemsize * (self._steps + steps) + _MEMBER_HEADER_BYTES * len(fields) > room:
             return False
@@ -60,7 +62,7 @@ class ArchiveSink:
                     self._file.close()  # Windows cannot replace an open file
 
     def _start_with(self, record: np.dtype[Any]) -> None:
-        """Write the header. A mask or a state that first comes late means copying the file."""
+        """Write the header. A late mask or state, or a longer name, means copying the file."""
         header = _header(record, self._steps)
         if self._steps:
             with replacing(self._path) as scratch, scratch.open("wb") as wider:
@@ -97,7 +99,11 @@ class ArchiveSink:
                         member.write(chunk[key].tobytes())
 
 
-def _field(key: str, column: Array) -> tuple[str, np.dtype[Any], tuple[int, ...]]:
+def _fits(column: Array, field: _Field | None) -> bool:
+    return field is not None and (column.dtype.kind != "U" or column.itemsize <= field[1].itemsize)
+
+
+def _field(key: str, column: Array) -> _Field:
     is_name = column.dtype.kind == "U"
     dtype = np.promote_types(column.dtype, _AGENT_NAME) if is_name else column.dtype
     return key, dtype, column.shape[1:]

@@ -150,3 +150,13 @@ def test_a_bad_path_is_refused_before_the_first_step(tmp_path):
         TraceWriter(tmp_path / "file" / "t.npz")
     with pytest.raises(BridgeError, match=r"end in \.npz or \.jsonl"):
         TraceWriter(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("name", ["t.npz", "t.jsonl"])
+def test_a_late_agent_with_a_long_name_keeps_all_of_it(tmp_path, name):
+    agents = ["first", *(f"{'/Level' * 20}/Enemy{number}" for number in (1, 2, 10)), "last"]
+    with TraceWriter(tmp_path / name) as writer:
+        for step, agent in enumerate(agents):
+            writer.add({"x": [[step]]}, {"y": [step]}, agent=[agent])
+    trace = read_trace(tmp_path / name)
+    assert (trace.agent.tolist(), trace.actions["y"].tolist()) == (agents, [0, 1, 2, 3, 4])
