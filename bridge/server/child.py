@@ -32,23 +32,28 @@ class Child:
         )
         assert process.stdin is not None
         assert process.stdout is not None
-        self._label, self._pipes = label, (process.stdin, process.stdout)
+        self._label, self._process, self._pipes = label, process, (process.stdin, process.stdout)
         self._lock = threading.Lock()
-        weakref.finalize(self, _close, *self._pipes)
+        self._hang_up = weakref.finalize(self, _close, *self._pipes)
         threading.Thread(target=process.wait, name="child", daemon=True).start()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._process.returncode is not None or not self._hang_up.alive
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
         """The result of `function(*arguments)` there. An exception comes back as a refusal."""
-        try:
-            with self._lock:
+        with self._lock:
+            try:
                 _send((function, arguments), self._pipes[0])
                 answer = pickle.load(self._pipes[1])
-        except (OSError, EOFError, pickle.UnpicklingError):
-            raise BridgeError(
-                f"The process for {self._label} has ended, perhaps for lack of memory. "
-                "Free some, and restart the server.",
-                "internal",
-            ) from None
+            except Exception:
+                self._hang_up()  # what is left in the pipe must not answer a later call
+                raise BridgeError(
+                    f"The process for {self._label} has ended, perhaps for lack of memory. "
+                    "Free some, and try again.",
+                    "internal",
+                ) from None
         if isinstance(answer, BridgeError):
             raise as_refusal(answer)  # a copy, or its traceback would keep the process alive
         return answer

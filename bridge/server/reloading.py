@@ -37,6 +37,8 @@ class Reloader:
         stamp, now = self._source.stamp(), time.monotonic()
         if stamp != self._seen:
             self._seen, self._pause, self._due = stamp, _SETTLE_SECONDS, now + _SETTLE_SECONDS
+        elif self._due == math.inf and self._loaded.has_died:
+            self._pause, self._due = _SETTLE_SECONDS, now
         elif now >= self._due:
             self._due = math.inf
             try:
@@ -62,16 +64,19 @@ class Reloader:
             return
         scheduler.reload_error, self._had_sidecar = None, _has_sidecar(new)
         # A swap wipes every agent's memory, which an edit of the notes is no reason for.
-        if new.digest != old.digest or differences(after.spec, before.spec):
+        if old.has_died or new.digest != old.digest or differences(after.spec, before.spec):
             self._loaded = new
             scheduler.replace(after)
-            self._log(f"{scheduler.name}: reloaded, revision {before.revision} -> {after.revision}")
+            event = "its process had ended; reloaded" if old.has_died else "reloaded"
+            self._log(f"{scheduler.name}: {event}, revision {before.revision} -> {after.revision}")
 
     def _report(self, error: Exception) -> None:
         scheduler, problem = self._scheduler, error_text(error)
         if problem != scheduler.reload_error:
             scheduler.reload_error = problem
-            self._log(f"{scheduler.name}: kept revision {self._loaded.policy.revision}. {problem}")
+            kept = f"kept revision {self._loaded.policy.revision}"
+            event = "its process has ended, and it cannot reload" if self._loaded.has_died else kept
+            self._log(f"{scheduler.name}: {event}. {problem}")
 
 
 def _check_sidecar_is_fresh(old: Loaded, new: Loaded) -> None:

@@ -33,6 +33,11 @@ class Loaded(NamedTuple):
     digest: bytes
     embedded: str | None
 
+    @property
+    def has_died(self) -> bool:
+        """Whether the policy lived in a child process that has ended."""
+        return isinstance(self.policy, _PolicyInChild) and self.policy.child.has_ended
+
 
 class Source:
     """The files of one policy.
@@ -97,14 +102,14 @@ def _load_in_child(load: Loader, path: Path) -> Loaded:
 class _PolicyInChild(Policy):
     def __init__(self, child: Child, spec: str, revision: str, normalized: list[str]) -> None:
         super().__init__(sidecar.from_text(spec, "the child process"), revision)
-        self._child, self._normalized = child, normalized
+        self.child, self._normalized = child, normalized
 
     @property
     def normalized(self) -> list[str]:
         return self._normalized
 
     def run(self, batch: Batch) -> Step:
-        step: Step = self._child.call(_run_kept, batch)
+        step: Step = self.child.call(_run_kept, batch)
         return step
 
 
@@ -116,6 +121,7 @@ def _load_and_keep(load: Loader, path: Path) -> object:
     with warnings.catch_warnings(record=True) as warned:
         policy, *facts = _load_here(load, path)
     _kept.append(policy)
+    warnings.simplefilter("ignore", UserWarning)  # the server warns as it checks each request
     known = sidecar.to_text(policy.spec), policy.revision, policy.normalized
     return known, facts, [str(warning.message) for warning in warned]
 

@@ -250,6 +250,40 @@ def test_a_large_model_lives_in_a_process_that_ends_when_it_is_replaced(
     options = {"masks": {"pedal": np.eye(3)[[2]]}, "state": np.ones((1, 32)), "seed": 1}
     there, here = (policy.step(OBS[:1], **options) for policy in (server.client, new))
     np.testing.assert_equal((there.actions, there.state), (here.actions, here.state))
-    children().pop().kill()
-    with pytest.raises(bridge.BridgeError, match="has ended"):
-        server.client.step(OBS)
+
+
+@pytest.mark.parametrize("is_file_whole", [True, False])
+def test_a_process_that_dies_is_replaced_and_agents_keep_their_memory(
+    watched, model, monkeypatch, is_file_whole
+):
+    monkeypatch.setattr(sources, "_MOST_BYTES_IN_PROCESS", 1000)
+    others, whole = set(psutil.Process().children()), model.read_bytes()
+    server = watched(model)
+    agents = server.client.agent(), bridge.load(model).agent()
+    for agent in agents:
+        agent.act(OBS[0])
+    (child,) = set(psutil.Process().children()) - others
+    child.kill()
+    for _ in range(2):
+        with pytest.raises(bridge.BridgeError, match="has ended"):
+            agents[0].act(OBS[1])
+    if not is_file_whole:
+        model.write_bytes(whole[:2000])
+        server.wait()
+        assert "it cannot reload" in server.log.pop()
+        model.write_bytes(whole)
+    server.wait(3)
+    np.testing.assert_allclose(*(agent.act(OBS[1])["steer"] for agent in agents), atol=1e-6)
+    (message,) = server.log
+    assert "its process had ended; reloaded" in message
+
+
+def test_a_model_in_a_child_process_warns_of_bright_pixels_only_once(monkeypatch, capfd):
+    monkeypatch.setattr(sources, "_MOST_BYTES_IN_PROCESS", 1000)
+    case = Case("mlagents-v3-visual-vector")
+    policy = Source(case.model, bridge.load, watched=True).load().policy
+    obs = case.part("obs", 0)
+    with pytest.warns(UserWarning) as warned:  # noqa: PT030 - the lack of masks is warned of too
+        policy.act(obs | {"obs_0": 255 * obs["obs_0"]})
+    assert sum("fractions" in str(warning.message) for warning in warned) == 1
+    assert "fractions" not in capfd.readouterr().err
