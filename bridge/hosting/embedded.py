@@ -20,4 +20,6 @@ def open_host(site_folders: Sequence[str], model: str, flags: Sequence[str | Non
             f"{sys.executable}, and can hold only one. Use that, or restart the program or editor."
         )
     path = as_path(model, "model")
-    return Host(open_policy(path, arguments_from_flags(*flags)), path.stem)
+    action_space, observation_space, algorithm = flags
+    given = arguments_from_flags(action_space, observation_space, algorithm)
+    return Host(open_policy(path, given), path.stem)

@@ -43,7 +43,9 @@ class Host:
     version = LAYOUT_VERSION
 
     def __init__(self, policy: Policy, name: str) -> None:
-        self.description = json.dumps(describe(policy.spec, name, policy.revision))
+        self.description = json.dumps(
+            describe(policy.spec, name, policy.revision, policy.normalized)
+        )
         self._callbacks: list[Any] = []
         self.step = self._keep(_STEP(_stepper(policy)))
         self.act = 0

@@ -17,7 +17,8 @@ from bridge.runtimes.layout import CallKind
 from bridge.spec import Spec
 from bridge.spec.description import revision_of
 
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 
 class Runner:
