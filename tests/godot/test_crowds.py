@@ -62,6 +62,14 @@ def test_only_the_agent_with_a_bad_value_falls_back(game, play, pipelined, value
     assert f"/root/Game/b: observation 'obs': expected finite numbers, got {word} at" in error
 
 
+@pytest.mark.parametrize(("stray", "word"), [("1", "a String"), ({}, "a Dictionary")])
+def test_an_entry_that_is_no_number_is_refused_even_after_clean_decisions(game, echo, stray, word):
+    echo()
+    assert said(game.tick(2)) == [10, 11]
+    (event,) = game.tick(a={"obs": {X: [10, stray]}}).fallbacks
+    assert f"expected numbers, got {word}" in event["message"]
+
+
 def test_an_agent_keeps_its_action_and_its_memory_while_it_is_left_out(game, play):
     assert not episode_starts(RECURRENT)[1:6].any()
     play(RECURRENT)

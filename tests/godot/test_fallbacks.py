@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 
+import numpy as np
 import psutil
 import pytest
 import zmq
@@ -32,6 +33,15 @@ PATIENT = {"deadline_msec": PATIENT_MSEC}
 
 def ignore(connection, reply):
     """A peer's way of staying silent."""
+
+
+def answering_with(value, tensor, index):
+    def respond(connection, reply):
+        changed = reply.tensors[tensor].copy()
+        changed.flat[index] = value
+        connection.answer(dataclasses.replace(reply, tensors=reply.tensors | {tensor: changed}))
+
+    return respond
 
 
 @pytest.mark.parametrize(("fallback", "expected"), [(HOLD, 11), (NEUTRAL, 0)])
@@ -213,6 +223,32 @@ def test_an_action_of_another_type_is_refused_although_its_size_fits(game, echo,
     peer.respond = answer_in_integers
     echo()
     assert game.tick().codes == ["bad_reply"]
+
+
+@pytest.mark.parametrize("tensor", [f"action/{Y}", "state"])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_reply_that_is_not_finite_is_neither_acted_on_nor_remembered(
+    game, echo, peer, tensor, value
+):
+    echo(fallback=NEUTRAL)
+    assert said(game.tick()) == [10]
+    peer.respond = answering_with(value, tensor, -1)
+    tick = game.tick()
+    assert (tick.codes, said(tick)) == (["bad_reply"], [0])
+    peer.respond = Connection.answer
+    assert said(game.tick()) == [11]
+
+
+@pytest.mark.parametrize("index", [0, 301, 1028])
+@pytest.mark.parametrize(
+    ("value", "codes"), [(np.nan, ["bad_reply"]), (-np.inf, ["bad_reply"]), (3e38, [])]
+)
+def test_every_entry_of_a_long_reply_is_checked(game, peer, index, value, codes):
+    peer.size = 1029
+    peer.respond = answering_with(value, f"action/{Y}", index)
+    game.start(address=peer.address)
+    game.add("a", obs={X: [1] * peer.size})
+    assert game.tick().codes == codes
 
 
 def test_a_pipelined_action_obeys_the_masks_of_the_tick_in_which_it_lands(game, play):

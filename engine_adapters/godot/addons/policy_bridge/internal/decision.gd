@@ -65,44 +65,41 @@ func _observe(is_in_turn: bool) -> Dictionary[PBAgent, bool]:
 	)
 	var agents := roster.agents
 	var needs_care := roster.needs_care
-	var all_track_done := roster.all_track_done
-	var is_proven := roster.is_proven
+	var has_more_to_ask := needs_care or roster.all_track_done
 	var row := -1
-	# The usual case is handled in place: each further call costs as much as the agent's own.
-	for node: Variant in roster.nodes:
+	# The usual case is handled in place, since a call of ours costs as much as get_obs() may.
+	# Typed variables and explicit arguments let Godot bind the built-in methods ahead of time.
+	for node: Node in roster.nodes:
 		row += 1
-		if not node or (is_in_turn and not (node as Node).can_process()):
+		if not node or (is_in_turn and not node.can_process()):
 			absent[agents[row]] = true
 			continue
 		var observed: Variant = node.get_obs()
-		if needs_care:
-			if not _admit(agents[row]):
-				absent[agents[row]] = true
-				continue
-		elif all_track_done and node.get_done():
-			agents[row].open_episode()
+		if has_more_to_ask:
+			if needs_care:
+				if not _admit(agents[row]):
+					absent[agents[row]] = true
+					continue
+			elif node.get_done():
+				agents[row].open_episode()
 		if is_lone_vector:
 			var values: Variant = observed
 			if observed is Dictionary:
 				var named: Dictionary = observed
-				values = named.get(name)
-			if values is Array:
-				var list: Array = values
-				var floats := PackedFloat32Array(list)
-				# Checking each entry's type costs more than all the rest. But what the constructor
-				# cannot read as a number becomes a zero, so counting zeros finds it.
-				var zeros := floats.count(0.0)
-				var is_sound := is_proven and (zeros == 0 or zeros == list.count(0.0))
-				if is_sound or PBTensors.is_plain(list):
-					values = floats
+				values = named.get(name, null)
 			if values is PackedFloat32Array:
-				var packed: PackedFloat32Array = values
-				if packed.size() == size:
-					flat.append_array(packed)
+				if len(values) == size:
+					flat.append_array(values)
+					continue
+			elif values is Array and len(values) == size:
+				# This is PBTensors.is_plain(), without the call.
+				var list: Array = values
+				var largest: Variant = 0.0 if list.get_typed_builtin() == TYPE_FLOAT else list.max()
+				if largest is float or largest is int:
+					flat.append_array(PackedFloat32Array(list))
 					continue
 		if not _add(agents[row], observed):
 			absent[agents[row]] = true
-	roster.is_proven = refused.is_empty()
 	return absent
 
 

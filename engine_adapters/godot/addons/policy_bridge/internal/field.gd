@@ -4,6 +4,8 @@ extends RefCounted
 const PBDocuments := preload("documents.gd")
 
 const _MAX_START := 1 << 24
+const _LONGEST_LOOP := 256
+const _PIXEL_BYTES := 16
 
 var name: String
 ## box, discrete, multi_discrete or multi_binary.
@@ -58,12 +60,28 @@ func _to_string() -> String:
 	return "a %s of %d" % [kind, size]
 
 
-## One test serves for all, since float32 values cannot overflow a float's sum.
+## Whether none is NaN or infinite.
 static func are_finite(values: PackedFloat32Array) -> bool:
+	# An average can also overflow, so only a finite one settles the question.
+	if values.size() > _LONGEST_LOOP and are_finite(_averages(values)):
+		return true
+	# Float32 values cannot overflow this sum, which is a float64.
 	var total := 0.0
 	for value: float in values:
 		total += value
 	return is_finite(total)
+
+
+## Four averages that together cover all of `values`. Godot has no native sum of an array, but it
+## averages an image's pixels for its smallest mipmap, many times as fast as a loop.
+static func _averages(values: PackedFloat32Array) -> PackedFloat32Array:
+	var bytes := values.to_byte_array()
+	# Halving any other width would drop pixels.
+	var width := nearest_po2(ceili(float(bytes.size()) / _PIXEL_BYTES))
+	bytes.resize(width * _PIXEL_BYTES)
+	var image := Image.create_from_data(width, 1, false, Image.FORMAT_RGBAF, bytes)
+	image.generate_mipmaps()
+	return image.get_data().slice(-_PIXEL_BYTES).to_float32_array()
 
 
 func is_box() -> bool:

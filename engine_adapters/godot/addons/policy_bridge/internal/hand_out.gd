@@ -10,10 +10,10 @@ const PBResult := preload("../result.gd")
 
 const _LONGEST_LITERAL := 4
 const _LOOP := """extends RefCounted
-func give(nodes: Array, names: Array, columns: Array) -> void:
+func give(nodes: Array[Node], names: Array, columns: Array) -> void:
 %s
 	var row := -1
-	for node: Variant in nodes:
+	for node: Node in nodes:
 		row += 1
 		if node:
 			node.set_action({%s})
@@ -39,7 +39,7 @@ func _init(fields: Array, as_floats: bool) -> void:
 
 
 ## `nodes` has a node, which may have been freed, for each row of `result`.
-func give(nodes: Array, result: PBResult) -> void:
+func give(nodes: Array[Node], result: PBResult) -> void:
 	_loop.give(nodes, result.actions.keys(), result.actions.values())
 
 

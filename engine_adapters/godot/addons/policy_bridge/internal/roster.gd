@@ -9,14 +9,12 @@ const PBResult := preload("../result.gd")
 const PBRoster := preload("roster.gd")
 
 var agents: Array[PBAgent]
-## Untyped, since it may come to hold freed nodes.
-var nodes := []
+## Any of them may have been freed.
+var nodes: Array[Node] = []
 var has_masks := false
 ## Whether some agent has masks or a misfit, or only some track `done`.
 var needs_care := false
 var all_track_done := true
-## Whether its last decision refused nobody, so that the next may check less of each Array.
-var is_proven := false
 
 var _controllers := 0
 var _shared: PBAgent.PBSharedAnswer
@@ -31,7 +29,7 @@ func _init(members: Array[PBAgent]) -> void:
 	var any_tracks_done := false
 	var any_chooses := false
 	for agent: PBAgent in agents:
-		nodes.append(agent.node)
+		nodes.append(agent.node if is_instance_valid(agent.node) else null)
 		has_masks = has_masks or agent.has_masks
 		needs_care = needs_care or agent.has_masks or agent.misfit != null
 		any_tracks_done = any_tracks_done or agent.has_done
@@ -63,7 +61,7 @@ func has_controllers() -> bool:
 
 ## Whether every node is still there, with its processing enabled.
 func is_awake() -> bool:
-	for node: Variant in nodes:
+	for node: Node in nodes:
 		if not node or not node.can_process():
 			return false
 	return true

@@ -195,11 +195,15 @@ func _take_actions(result: PBResult) -> PBResult:
 		var values: Variant = _wire.tensor("action/" + field.name, dtype, result.agents, field.size)
 		if values == null:
 			return _bad_reply("%s for each agent's '%s'" % [field, field.name])
+		if dtype == "float32" and not PBField.are_finite(values):
+			return _bad_reply("finite numbers for '%s'" % field.name)
 		result._add(field, values)
 	if policy.state_size > 0:
 		var state: Variant = _wire.tensor("state", "float32", result.agents, policy.state_size)
 		if state == null:
 			return _bad_reply("a state of %d numbers for each agent" % policy.state_size)
+		if not PBField.are_finite(state):
+			return _bad_reply("finite numbers for the state")
 		result.state = state
 	return result
 
