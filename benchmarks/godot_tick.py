@@ -34,7 +34,8 @@ _KINDS = {
     "array": "build an Array, as AIControllers do",
     "ready": "compute nothing",
 }
-# Agents that compute nothing leave the network as the only work, so they have no target.
+# Agents that compute nothing show the node's own cost. Building their action Dictionaries alone
+# takes about as long as their whole loop, so they have no target.
 _TARGETED = {(kind, route) for kind in ("packed", "array") for route in ("server", "native")}
 
 

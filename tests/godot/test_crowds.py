@@ -111,6 +111,14 @@ def test_each_agent_gets_its_own_row_of_a_long_action(game, peer):
     assert {name: tick.action(name)[Y] for name in rows} == rows
 
 
+def test_an_answer_under_way_is_not_given_to_an_agent_that_left_and_came_back(game, echo):
+    echo(pipelined=True)
+    assert said(game.tick(3)) == [10, 11]
+    game.direct("set_policy", "a", "other")
+    game.direct("set_policy", "a", "")
+    assert said(game.tick(3)) == [10, 11]
+
+
 def test_agents_may_be_left_out_by_turns(game, echo):
     echo()
     game.add("b", obs={X: [20, 20]})

@@ -39,6 +39,8 @@ var _ticks_into_period := 0
 var _open: PBDecision
 # Whether agents have left or paused since the open decision began.
 var _has_changed := false
+# Those that left while it was open. If one comes back, it starts afresh, without that answer.
+var _leavers: Dictionary[PBAgent, bool] = {}
 var _sent_usec := 0
 var _seed_offset := 0
 
@@ -59,6 +61,8 @@ func join(agent: PBAgent) -> void:
 
 func leave(agent: PBAgent) -> void:
 	agents.erase(agent)
+	if _open:
+		_leavers[agent] = true
 	agent.start_afresh()
 	regroup()
 
@@ -183,6 +187,7 @@ func _adopt_description() -> void:
 
 func _begin(roster: PBRoster, is_in_turn: bool) -> void:
 	_has_changed = false
+	_leavers.clear()
 	_open = PBDecision.new(roster, _description, is_in_turn)
 	if _open.batch.agents:
 		if _settings.sampling_seed >= 0:
@@ -240,7 +245,7 @@ func _deliver(decision: PBDecision, result: PBResult, is_late: bool) -> void:
 		roster.remember(result)
 		_hand_out_for(roster.has_controllers()).give(roster.nodes, result)
 		return
-	var is_there := _is_awake if is_late else _is_member
+	var is_there := _is_still_waiting if is_late else _is_member
 	roster.remember_each(result, is_there)
 	for row: int in roster.agents.size():
 		var agent := roster.agents[row]
@@ -271,7 +276,7 @@ func _fall_back(causes: Dictionary[PBAgent, PBResult], is_late: bool) -> void:
 	var nodes_by_code := {}
 	var first_causes: Dictionary[String, PBResult] = {}
 	for agent: PBAgent in causes:
-		if not (_is_awake(agent) if is_late else _is_member(agent)):
+		if not (_is_still_waiting(agent) if is_late else _is_member(agent)):
 			continue
 		var cause := causes[agent]
 		if not nodes_by_code.has(cause.code):
@@ -288,6 +293,10 @@ func _fall_back(causes: Dictionary[PBAgent, PBResult], is_late: bool) -> void:
 
 func _is_member(agent: PBAgent) -> bool:
 	return is_instance_valid(agent.node) and agents.has(agent)
+
+
+func _is_still_waiting(agent: PBAgent) -> bool:
+	return _is_awake(agent) and not _leavers.has(agent)
 
 
 func _is_awake(agent: PBAgent) -> bool:
