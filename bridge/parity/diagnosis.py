@@ -5,21 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 
+from bridge.local_policy import LocalPolicy
 from bridge.parity.causes import CAUSE_TESTS, CauseTest, normalization, observation_order, units
+from bridge.parity.comparison import Comparison
 from bridge.parity.episodes import Runs, is_sequential
 from bridge.parity.replay import Progress, standalone
 from bridge.parity.search import Cause, CauseSearch, Finding
+from bridge.parity.tolerance import misses
 from bridge.traces import Trace
 
 _EXCERPT_STEPS = 2048
 _SCATTERED_DIFFERENCES = 256
-# These come from so many guesses at the observations that one may give a few choices by luck.
+# These come from so many guesses at the observations that one may give a few actions by luck.
 _GUESSED: frozenset[Cause] = frozenset(
     {"observation_order", "scale", "offset", "sign", "normalization"}
 )
 _FEWEST_CHANGES = 6
+# A fitted value can give any one number, so it takes several to confirm it.
+_FEWEST_NUMBERS = 4
 # With so few observed numbers, unlike faults often give the same choices.
-_FEW_NUMBERS = 16
+_SMALL_OBSERVATION = 16
 
 
 def diagnose(search: CauseSearch, start_confirming: Callable[[], Progress]) -> Finding | None:
@@ -43,7 +48,7 @@ def diagnose(search: CauseSearch, start_confirming: Callable[[], Progress]) -> F
 def _findings(search: CauseSearch) -> Iterator[tuple[CauseTest, Finding]]:
     for test in CAUSE_TESTS:
         if finding := test(search):
-            if doubt := search.has_only_choices and _doubt(search, test, finding):
+            if doubt := _doubt(search, test, finding):
                 search.clues.append(
                     f"{finding.explanation} But {doubt}, so that is not named as the cause. Record "
                     "a longer trace, with more episodes."
@@ -53,9 +58,32 @@ def _findings(search: CauseSearch) -> Iterator[tuple[CauseTest, Finding]]:
 
 
 def _doubt(search: CauseSearch, test: CauseTest, finding: Finding) -> str | None:
-    """Why choices that a guess reproduces may not prove it."""
-    if finding.cause not in _GUESSED or test is normalization.blanked:
+    """Why a guess that reproduces the trace may still be wrong."""
+    if finding.cause not in _GUESSED or test is normalization.blanked or not search.comparison:
         return None
+    if search.has_only_choices:
+        return _doubt_of_choices(search, test, finding)
+    if _differing_numbers(search.comparison) < _FEWEST_NUMBERS:
+        return "too few numbers differ to rule out luck"
+    return None
+
+
+def _differing_numbers(comparison: Comparison) -> int:
+    """How many of the actions' numbers differ. A step that repeats another adds none."""
+    trace = comparison.trace.take(rows := np.flatnonzero(comparison.differs)[:_EXCERPT_STEPS])
+    columns = (*trace.observations.values(), *trace.actions.values())
+    distinct = {
+        b"".join(column[index].tobytes() for column in columns): row
+        for index, row in enumerate(rows)
+    }
+    rows = np.array(list(distinct.values()))
+    return sum(
+        int(misses(r.action, r.expected[rows], r.actual[rows], comparison.atol).sum())
+        for r in comparison.actions
+    )
+
+
+def _doubt_of_choices(search: CauseSearch, test: CauseTest, finding: Finding) -> str | None:
     trace, agents = search.trace, Runs.of_agents(search.trace)
     previous, _ = agents.at(agents.time - 1)
     recorded = np.hstack([trace.actions[action.name] for action in search.differing])
@@ -67,12 +95,12 @@ def _doubt(search: CauseSearch, test: CauseTest, finding: Finding) -> str | None
     first_half = test(search.on(trace.take(slice(differences[len(differences) // 2]))))
     if not (first_half and _is_same(first_half, finding)):
         return "the first half of the trace, taken alone, does not lead to it"
-    for rival in units.observed_units(search, _FEW_NUMBERS):
+    for rival in units.observed_units(search, _SMALL_OBSERVATION):
         if not _is_same(rival, finding):
-            return f"so it is with {', '.join(rival.fields)} changed in {rival.cause}"
-    is_few = units.float_vectors(search, _FEW_NUMBERS)
-    if finding.fields and is_few and observation_order.within_an_observation(search):
-        return "so it is with the observed numbers in another order"
+            return f"another {rival.cause} of {', '.join(rival.fields)} reproduces it too"
+    is_small = units.float_vectors(search, _SMALL_OBSERVATION)
+    if finding.fields and is_small and observation_order.within_an_observation(search):
+        return "another order of the observed numbers reproduces it too"
     return None
 
 
@@ -86,8 +114,10 @@ def _confirmed(
     search: CauseSearch, test: CauseTest, finding: Finding, progress: Progress
 ) -> Finding | None:
     """A fix is simply run on the whole trace. Any other finding must be found there again."""
-    if (fix := finding.fix) and search.verified(lambda: fix, progress=progress):
-        return finding
+    if finding.fix and isinstance(search.policy, LocalPolicy):
+        fixed = LocalPolicy(search.policy.model, finding.fix)
+        if search.reproduces(search.trace, fixed, progress):
+            return finding
     return test(search)
 
 

@@ -10,7 +10,7 @@ from bridge.arrays import Array
 from bridge.checking import Batch
 from bridge.parity.episodes import Runs, is_sequential
 from bridge.parity.fitting import flat
-from bridge.policy import Policy, Step
+from bridge.policy import Policy
 from bridge.traces import Trace
 
 Named = dict[str, Array]
@@ -79,18 +79,26 @@ def blocks(
 ) -> Iterator[Block]:
     """The replay in pieces of a bounded size, however many calls each takes."""
     columns = [trace.observations[entry.name] for entry in policy.spec.observations]
-    seed = None if seed is None else policy.checker.seed(seed)
+    seed, extras = None if seed is None else policy.checker.seed(seed), tuple(extras)
 
-    def call(rows: Array, state: Array | None) -> Step:
+    def run(rows: Array, counts: list[int], state: Array | None) -> tuple[Block, Array | None]:
+        """Take `rows` in calls of these sizes, each with the state that the last one left."""
         # Fitting the trace has checked its rows, so they skip the checks of `Policy.step`.
-        masks = {name: mask[rows] for name, mask in trace.masks.items()} or None
-        own_seed = None if seed is None else seed + int(rows[0])
         observations = [column[rows] for column in columns]
-        return policy.run(Batch(len(rows), observations, state, masks, own_seed, tuple(extras)))
-
-    def joined(steps: Sequence[Step]) -> Named:
-        parts = [step.extras if extras else step.actions for step in steps]
-        return {name: flat(np.concatenate([part[name] for part in parts])) for name in parts[0]}
+        masks = {name: mask[rows] for name, mask in trace.masks.items()}
+        states, parts, start = [], [], 0
+        for count in counts:
+            own = slice(start, start + count)
+            if state is not None:
+                states.append(state := state[:count])
+            own_masks = {name: mask[own] for name, mask in masks.items()} if masks else None
+            own_seed = None if seed is None else seed + int(rows[start])
+            own_rows = [column[own] for column in observations]
+            step = policy.run(Batch(count, own_rows, state, own_masks, own_seed, extras))
+            parts.append(step.extras if extras else step.actions)
+            state, start = step.state, own.stop
+        results = {name: flat(np.concatenate([part[name] for part in parts])) for name in parts[0]}
+        return Block(rows, np.concatenate(states) if states else None, results), state
 
     size = policy.spec.state_size
     width = size + sum(entry.space.size for entry in policy.spec.observations)
@@ -99,7 +107,7 @@ def blocks(
         for start in range(0, len(trace), most):
             rows = np.arange(start, min(start + most, len(trace)))
             state = None if trace.state is None else trace.state[rows]
-            yield Block(rows, state, joined([call(rows, state)]))
+            yield run(rows, [len(rows)], state)[0]
         return
     # Episodes run side by side, the longest first, so that those still going are a prefix.
     episodes = Runs.of_episodes(trace)
@@ -107,24 +115,19 @@ def blocks(
     for start in range(0, len(longest_first), most):
         group = longest_first[start : start + most]
         starts, lengths = episodes.starts[group], episodes.lengths[group]
-        carried = _first_states(trace, episodes.order[starts], size)
+        carried: Array | None = _first_states(trace, episodes.order[starts], size)
         time = 0
         while time < lengths[0]:
             going = np.count_nonzero(lengths > time)
             times = np.arange(time, min(time + most // going, lengths[0]))[:, None]
             is_going = times < lengths[:going]
             rows = episodes.order[(starts[:going] + times)[is_going]]
-            states, steps, done = [], [], 0
-            for count in is_going.sum(axis=1).tolist():
-                states.append(carried[:count])
-                steps.append(step := call(rows[done : done + count], states[-1]))
-                assert step.state is not None
-                carried, done = step.state, done + count
-            yield Block(rows, np.concatenate(states), joined(steps))
+            block, carried = run(rows, is_going.sum(axis=1).tolist(), carried)
+            yield block
             time += len(times)
 
 
-def _first_states(trace: Trace, rows: Array, size: int) -> Array | None:
+def _first_states(trace: Trace, rows: Array, size: int) -> Array:
     """A recording may begin in the middle of an episode, whose state it then holds."""
     if trace.state is None or trace.reset is None:
         return np.zeros((len(rows), size), np.float32)

@@ -34,7 +34,7 @@ def write_report(path: Path, title: str, policy: Policy, verdict: Verdict) -> No
 
 def _sections(policy: Policy, verdict: Verdict) -> Iterator[Element]:
     summary = f"{verdict.summary[0].upper()}{verdict.summary[1:]}."
-    lines = [summary, verdict.explanation, verdict.finding and verdict.finding.advice]
+    lines = [summary, verdict.explanation, verdict.finding.advice if verdict.finding else None]
     heading = "Passed" if verdict.ok else f"Failed. Cause: {verdict.cause}"
     yield banner(heading, filter(None, lines), verdict.evidence, ok=verdict.ok)
     yield from map(notice, verdict.warnings)

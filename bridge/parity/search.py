@@ -86,7 +86,8 @@ class CauseSearch:
         self.comparison, self.normalizers = comparison, normalizers
         self.clues: list[str] = []
         self.actual: Named | None = None
-        self._deadline = time.monotonic() + SEARCH_SECONDS
+        # CPU time, so that a busy machine gives the same answer.
+        self._deadline = time.process_time() + SEARCH_SECONDS
         if comparison:
             self.trace = comparison.trace
             self.actual = {result.action.name: result.actual for result in comparison.actions}
@@ -145,8 +146,8 @@ class CauseSearch:
 
     def has_time(self) -> bool:
         """Whether an open-ended search may go on. If not, the evidence will say so."""
-        clue = f"The search for a cause was cut short after {SEARCH_SECONDS} seconds."
-        if time.monotonic() > self._deadline and clue not in self.clues:
+        clue = f"The search for a cause was cut short after {SEARCH_SECONDS} seconds of CPU time."
+        if time.process_time() > self._deadline and clue not in self.clues:
             self.clues.append(clue)
         return clue not in self.clues
 
@@ -186,7 +187,7 @@ class CauseSearch:
                 return bool(missed <= flips and missed + comparison.near_ties <= ties + flips)
         return False
 
-    def verified(self, *guesses: SpecBuilder, progress: Progress | None = None) -> Spec | None:
+    def verified(self, *guesses: SpecBuilder) -> Spec | None:
         """The first of these Specs with which the model reproduces the trace."""
         if not isinstance(self.policy, LocalPolicy):
             return None
@@ -195,7 +196,7 @@ class CauseSearch:
                 changed = LocalPolicy(self.policy.model, build())
             except BridgeError:
                 continue
-            if self.reproduces(self.trace, changed, progress):
+            if self.reproduces(self.trace, changed):
                 return changed.spec
         return None
 

@@ -1,5 +1,6 @@
 """Parity claims what its trace shows, and no more."""
 
+import time
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,9 @@ import pytest
 
 import bridge
 from bridge.local_policy import LocalPolicy
+from bridge.normalizers import normalizer
 from bridge.parity import compare
+from bridge.parity.search import CauseSearch
 from bridge.parity.verdict import judge
 from bridge.traces import Trace, read_trace
 from tests.support.corpus import Case, gym_space
@@ -101,6 +104,33 @@ def test_choices_never_get_a_fix_for_another_fault(is_recorded, index, steps):
     assert verdict.cause in ("scale", "unknown")
     if verdict.finding and verdict.finding.fix:
         assert_fixed(policy, verdict, faulty)
+
+
+@pytest.mark.parametrize("repeats", [1, 50])
+def test_one_step_fits_some_factor_or_offset_and_so_proves_none(repeats):
+    policy, trace = clean("continuous")
+    step = trace.take(np.zeros(repeats, int))
+    verdict = judge(policy, replace(step, observations=scaled(step, [1, 1, 3])))
+    assert verdict.cause == "unknown"
+    assert "too few numbers differ" in verdict.evidence[0]
+
+
+def test_the_search_is_limited_by_its_work_and_not_by_waiting(monkeypatch):
+    policy, trace = clean("continuous")
+    faulty = swapped(trace)
+    monkeypatch.setattr("bridge.parity.search.SEARCH_SECONDS", 0.2)
+    search = CauseSearch(policy, faulty, 1e-4, compare(policy, faulty), {})
+    time.sleep(0.3)
+    assert search.has_time()
+    monkeypatch.setattr("bridge.parity.search.SEARCH_SECONDS", -1)
+    assert any("cut short" in clue for clue in judge(policy, faulty).evidence)
+
+
+def test_blank_statistics_from_a_file_are_not_blamed_on_the_policy():
+    policy, trace = clean("discrete")
+    stuck = replace(trace, actions={"action": 0 * trace.actions["action"]}).take(slice(60))
+    blank = {"obs": normalizer(np.zeros(4), np.ones(4))}
+    assert judge(policy, stuck, normalizers=blank).cause == "unknown"
 
 
 def test_choices_that_two_faults_or_a_long_hold_would_give_name_no_cause():

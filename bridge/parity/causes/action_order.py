@@ -91,7 +91,7 @@ def _may_fit(search: CauseSearch, action: Action) -> bool:
     numbers = output[rows, action.columns]
     values = run_rules(numbers, action.rules, action.space, None if mask is None else mask[rows])
     wrong = misses(action, search.trace.actions[action.name][rows], values, search.atol)
-    return bool(search.is_match(wrong.any(axis=1)))
+    return bool(search.is_match(np.asarray(wrong.any(axis=1))))
 
 
 def _moved_entries(search: CauseSearch, actual: Named) -> Finding | None:

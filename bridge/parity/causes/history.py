@@ -55,9 +55,8 @@ def sent_by_the_game(search: CauseSearch) -> Finding | None:
 
 def _other_steps(search: CauseSearch) -> Finding | None:
     """Vary the Spec's own History steps."""
-    for choices in list(itertools.product((False, True), repeat=3))[1:]:
-        reverse, refill, regroup = choices
-        if (fix := _verified_change(search, partial(_restacked, *choices))) is not None:
+    for reverse, refill, regroup in list(itertools.product((False, True), repeat=3))[1:]:
+        if fix := _verified_change(search, partial(_restacked, reverse, refill, regroup)):
             words = [
                 *["its frames in reverse"] * reverse,
                 *["zeros and the first frame swapped as the fill"] * refill,

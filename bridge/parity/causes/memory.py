@@ -64,16 +64,16 @@ def _mistakes(recorded: Trace) -> Iterator[tuple[str, Trace]]:
     )
     if recorded.state is not None:
         yield "The state was carried, but the trace's `state` is not what was used.", trace
-    if trace.reset is not None:
+    if (marked := recorded.reset) is not None:
         # Beside `reset`, a recorded state is read only where the trace begins in mid-episode.
         trace, agents = recorded, Runs.of_agents(trace)
         yield (
             "The state was never cleared: the trace's side kept it from one episode to the next.",
-            replace(trace, reset=never | (trace.reset & (agents.time == 0))),
+            replace(trace, reset=marked & (agents.time == 0)),
         )
         for delay, word in ((1, "late"), (-1, "early")):
             rows, exists = agents.at(agents.time - delay)
-            moved = trace.reset[rows] & exists
+            moved = marked[rows] & exists
             for reset in (moved, moved & (agents.time[rows] > 0)):
                 yield f"The state was cleared one step too {word}.", replace(trace, reset=reset)
     if trace.agent is not None:

@@ -65,7 +65,8 @@ def fit_weights(policy: Policy, steps: Trace, actual: Named, inputs: Array) -> W
     variances = np.diag(covariance) + 1e-3 * np.diag(covariance).mean() + 1e-30
 
     def by_column(values: Array) -> Array:
-        return (np.bincount(columns, values) / np.bincount(columns).clip(1))[columns]
+        means: Array = np.bincount(columns, values) / np.bincount(columns).clip(1)
+        return np.take(means, columns)
 
     # Noise may have one spread for each action, or shrink as a tanh saturates.
     noises = by_column(errors**2), variances * by_column(errors**2 / variances)
@@ -91,7 +92,8 @@ def is_off_bounds(policy: Policy, values: Array) -> Array:
 def _likelihood(errors: Array, covariance: Array) -> tuple[float, float]:
     """The log-likelihood under the best multiple of `covariance`, and that multiple's root."""
     factor = errors @ np.linalg.solve(covariance, errors) / len(errors)
-    return -(len(errors) * np.log(factor) + np.linalg.slogdet(covariance)[1]) / 2, np.sqrt(factor)
+    log_likelihood = -(len(errors) * np.log(factor) + np.linalg.slogdet(covariance)[1]) / 2
+    return float(log_likelihood), float(np.sqrt(factor))
 
 
 def with_other_weights(policy: Policy, steps: Trace) -> Named | None:

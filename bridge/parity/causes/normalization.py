@@ -8,7 +8,7 @@ from msgspec.structs import replace as changed
 from bridge.errors import BridgeError, listing
 from bridge.local_policy import LocalPolicy
 from bridge.models import OnnxModel
-from bridge.normalizers import Normalizers, normalizer, without_normalizers
+from bridge.normalizers import Normalizers, normalizer, normalizers_inside, without_normalizers
 from bridge.parity.fitting import flat
 from bridge.parity.rewiring import explain, fix_without
 from bridge.parity.search import CauseSearch, Finding
@@ -40,8 +40,9 @@ def missing_or_twice(search: CauseSearch) -> Finding | None:
 
 def blanked(search: CauseSearch) -> Finding | None:
     """A normaliser that still holds its first values, where the true ones cannot be fitted."""
-    known = [step for steps in search.normalizers.values() for step in steps.values()]
-    blank = [step for step in known if not np.any(step.mean) and np.allclose(step.std, 1, 0.02)]
+    model = search.policy.model if isinstance(search.policy, LocalPolicy) else None
+    own = normalizers_inside(model, search.spec).values()
+    blank = [step for step in own if not np.any(step.mean) and np.allclose(step.std, 1, 0.02)]
     # A fault that strikes only here and there is another one.
     if not (blank and search.comparison and search.differs.mean() > _LEAST_DIFFERING):
         return None

@@ -22,7 +22,7 @@ ADVICE = (
     "Build the observations in the order of training. A trainer may sort a dictionary's keys; "
     "`policy-bridge inspect` shows the order that the policy assumes."
 )
-_MOST_LOWERED = 120
+_MOST_JOINS = 120
 _LONGEST_VECTOR = 4096
 _MOST_GUESSES = 300_000
 _LONGEST_CLIMBED = 32
@@ -98,7 +98,7 @@ def other_joins(search: CauseSearch) -> Iterator[tuple[str, SpecBuilder]]:
         return spec.replace(inputs=tuple(inputs))
 
     orders = likely_orders(list(parts), list(spec.source_spaces))
-    for order in itertools.islice(orders, _MOST_LOWERED):
+    for order in itertools.islice(orders, _MOST_JOINS):
         explanation = (
             f"The trace is reproduced if the observations are joined as {listing(order)}, "
             f"not as {listing(parts)}."
@@ -118,9 +118,8 @@ def _climbed(search: CauseSearch, name: str) -> Array:
     """Keep making the swap that brings the actions closest, as an order may have no pattern."""
     runner = GuessRunner(search, [name])
     excerpt, start = runner.excerpt(_CLIMBING_STEPS), runner.places[name]
-    return climb(search, start, swaps_of, lambda orders: runner.losses(excerpt, np.array(orders)))[
-        0
-    ]
+    best, _ = climb(search, start, swaps_of, lambda some: runner.losses(excerpt, np.array(some)))
+    return best
 
 
 def first_that_holds(

@@ -21,10 +21,8 @@ def follows_one_number(search: CauseSearch, steps: Trace) -> bool:
 
     If so, that is left as a clue. `steps` are standalone.
     """
-    names, excerpt = (
-        float_vectors(search, _MOST_NUMBERS),
-        steps.take(slice(None, None, 1 + len(steps) // _MOST_STEPS)),
-    )
+    names = float_vectors(search, _MOST_NUMBERS)
+    excerpt = steps.take(slice(None, None, 1 + len(steps) // _MOST_STEPS))
     recorded = continuous(search.policy, excerpt.actions)
     if not names or recorded.shape[1] < 2:
         return False

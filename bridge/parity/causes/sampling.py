@@ -151,21 +151,16 @@ class SampledSteps:
 
     def _is_noisy(self, action: Action) -> bool:
         """Whether normal noise of some spread fits, at any place where a trainer adds it."""
-        box, recorded, actual = (
-            action.space,
-            self.trace.actions[action.name],
-            self.actual[action.name],
-        )
+        box = action.space
+        recorded, actual = self.trace.actions[action.name], self.actual[action.name]
         smallest = max(3 * self._search.atol, _SMALLEST_NOISE * actual.std())
         if not (isinstance(box, Box) and np.abs(recorded - actual).mean() > smallest):
             return False
         noise = self._random.normal(size=(DRAWS, *actual.shape))
         for numbers, rules in self._noisy_places(action, box):
             finish = partial(_finish_draws, numbers, rules, box)
-            if self.is_like(
-                action,
-                fitted_draws(noise, finish, partial(_shortfall, recorded, finish(0 * noise[:1]))),
-            ):
+            shortfall = partial(_shortfall, recorded, finish(0 * noise[:1]))
+            if self.is_like(action, fitted_draws(noise, finish, shortfall)):
                 return True
         return False
 

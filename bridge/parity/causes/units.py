@@ -99,11 +99,8 @@ def finding_for(
     search: CauseSearch, names: list[str], factors: Array, offsets: Array
 ) -> Finding | None:
     """The finding, if the joined numbers of `names`, so changed, reproduce the trace."""
-    rewiring, words, spaces = (
-        _rewiring(search, names, factors, offsets),
-        {},
-        search.spec.source_spaces,
-    )
+    rewiring, spaces = _rewiring(search, names, factors, offsets), search.spec.source_spaces
+    words = {}
     for name, places in GuessRunner(search, names).places.items():
         for index, (factor, offset) in enumerate(
             zip(factors[places], offsets[places], strict=True)
@@ -161,7 +158,7 @@ class _Fitter:
             if finding := finding_for(search, names, *self._change(simple)):
                 if finding.cause == "sign" or self._is_pinned_down(simple):
                     return finding
-                advice = f"{finding.advice} The trace fits nearby values too, so it fixes none."
+                advice = f"{finding.advice} The trace shows the value too roughly for --fix."
                 return replace(finding, fix=None, advice=advice)
         return None
 
@@ -204,10 +201,8 @@ class _Fitter:
             if zoom and losses.min() > self._first_loss / 2:
                 return None
             least = values[losses == losses.min()]
-            guess, reach = (
-                guess._replace(value=float(least[len(least) // 2])),
-                1.5 * (moves[1] - moves[0]),
-            )
+            guess = guess._replace(value=float(least[len(least) // 2]))
+            reach = 1.5 * (moves[1] - moves[0])
         return next(iter(self._fitting([guess])), None)
 
     def _fitting(self, guesses: list[_Guess]) -> list[_Guess]:

@@ -45,7 +45,10 @@ def other_weights(search: CauseSearch) -> Finding | None:
 
 
 def _moves_every_number(search: CauseSearch, steps: SampledSteps) -> bool:
-    """Whether each action is off at most steps, stays close, and went through no mere curve."""
+    """Whether each action is off at most steps, stays close, and is not just ours reshaped.
+
+    A curve such as tanh keeps the order of an action's values, and other weights do not.
+    """
     recorded, actual = (continuous(search.policy, v) for v in (steps.trace.actions, steps.actual))
     is_free = is_off_bounds(search.policy, actual)
     free, moved = is_free.sum(axis=0), (is_free & apart(recorded, actual, search.atol / 10)).sum(0)
