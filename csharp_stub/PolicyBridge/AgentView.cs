@@ -44,7 +44,7 @@ namespace PolicyBridge
             PolicyField field = Description.Action(action, Codes.BadMask);
             Choices.CheckMask(field, allowed, Index);
             MemoryMarshal.AsBytes(allowed).CopyTo(Row(field.Mask!));
-            _batch.HasMasks = true;
+            _batch.NoteMask(field);
         }
 
         /// <summary>Allows every choice again.</summary>

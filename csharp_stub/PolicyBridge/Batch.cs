@@ -13,6 +13,7 @@ namespace PolicyBridge
     {
         private const long SeedStride = 2783377641436327;
 
+        private readonly bool[] _isMaskGiven;
         private bool[] _observed = Array.Empty<bool>();
         private long? _seed;
 
@@ -21,6 +22,7 @@ namespace PolicyBridge
         {
             Description = description;
             Storage = new Storage(description, 0);
+            _isMaskGiven = new bool[description.Tensors.Count];
             Resize(agents);
         }
 
@@ -46,7 +48,7 @@ namespace PolicyBridge
         internal Storage Storage { get; private set; }
 
         /// <summary>Whether a mask was set, so that masks must travel.</summary>
-        internal bool HasMasks { get; set; }
+        internal bool HasMasks { get; private set; }
 
         /// <summary>The revision that produced the state; null while every agent is fresh.</summary>
         internal string? StateRevision { get; set; }
@@ -106,6 +108,11 @@ namespace PolicyBridge
         /// <summary>Which of an agent's observations have been set.</summary>
         internal Span<bool> Observed(int agent) =>
             _observed.AsSpan(agent * Description.Observations.Count, Description.Observations.Count);
+
+        internal void NoteMask(PolicyField action) => HasMasks = _isMaskGiven[action.Mask!.Index] = true;
+
+        /// <summary>Whether the action takes a mask, and no agent has been given one.</summary>
+        internal bool LacksMask(PolicyField action) => action.Mask is BatchArray mask && !_isMaskGiven[mask.Index];
 
         internal void ForgetObservations(int agent) => Observed(agent).Clear();
 
@@ -167,9 +174,9 @@ namespace PolicyBridge
                         + "Give it with Observe.");
                 }
             }
-            for (int i = 0; i < Description.Actions.Count && Count > 0 && !HasMasks; i++)
+            for (int i = 0; i < Description.Actions.Count && Count > 0; i++)
             {
-                if (Description.Actions[i].RequiresMask)
+                if (Description.Actions[i].RequiresMask && LacksMask(Description.Actions[i]))
                 {
                     throw new PolicyException(
                         Codes.BadMask, $"mask {Text.Brief(Description.Actions[i].Name)}: the sidecar requires it, and none came. Give it with Mask.");

@@ -14,10 +14,10 @@ namespace PolicyBridge.Internal
         public static void Check(Batch batch)
         {
             PolicyDescription description = batch.Description;
-            for (int i = 0; i < description.Actions.Count && batch.Count > 0 && !batch.HasMasks; i++)
+            for (int i = 0; i < description.Actions.Count && batch.Count > 0; i++)
             {
                 PolicyField action = description.Actions[i];
-                if (action.ExpectsMask && !action.HasWarned)
+                if (action.ExpectsMask && !action.HasWarned && batch.LacksMask(action))
                 {
                     Warn(batch, action, $"action {Text.Brief(action.Name)} was trained with a mask, but got none, so forbidden choices may come. Give it with Mask.");
                 }

@@ -64,6 +64,26 @@ internal sealed class RunnerChecks
         Check.Sequence(_events, "bad_mask");
     }
 
+    public void OneActionsMaskDoesNotStandForAnothers()
+    {
+        foreach (string need in new[] { "expected", "required" })
+        {
+            _runner.Policy = new CompiledPolicy(
+                $$$"""
+                {"name": "two", "revision": "r", "state_size": 0, "can_sample": false,
+                 "observations": [{"name": "x", "dtype": "float32", "space": {"type": "box", "shape": [1]}}],
+                 "actions": [
+                   {"name": "move", "mask_size": 0, "space": {"type": "box", "shape": [1]}},
+                   {"name": "spell", "mask_size": 3, "masks": "{{{need}}}", "space": {"type": "discrete", "n": 3}},
+                   {"name": "target", "mask_size": 2, "masks": "{{{need}}}", "space": {"type": "discrete", "n": 2}}]}
+                """,
+                (observations, masks, state, actions) => null);
+            Tick(2);
+        }
+        Check.Equal(true, _events[0].Contains("'target' was trained with a mask"));
+        Check.Sequence(_events.Skip(1), "bad_mask");
+    }
+
     public void AHeldChoiceThatBecomesMaskedIsReplaced()
     {
         _runner.Policy = new Counter(decisionPeriod: 3).Policy;
