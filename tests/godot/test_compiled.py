@@ -57,6 +57,16 @@ def test_only_a_real_change_makes_a_compiled_policy_stale(game, compiled):
         assert game.log.count("model.policy.gd is older than") == warnings
 
 
+def test_a_compiled_policy_is_stale_once_its_sidecar_is_removed(game, compiled):
+    model = compiled(MIXED)
+    model.with_suffix(".bridge.json").unlink()
+    game.start(model_path=str(model), runtime=COMPILED, decision_period=0)
+    game.add("a")
+    game.assert_replays(MIXED, slice(1))
+    (warning,) = game.complaints
+    assert "model.bridge.json, which is gone" in warning
+
+
 def test_a_missing_compiled_policy_is_named(game, models):
     game.start(model_path=str(models[IMAGE]), runtime=COMPILED)
     game.add("a")

@@ -1,5 +1,6 @@
 """Games exported by the real editor, and played from their packs with no Python."""
 
+import json
 import re
 import shutil
 from importlib.util import find_spec
@@ -131,6 +132,33 @@ def test_a_camera_policy_is_compiled_on_export_and_plays_with_and_without_a_libr
     assert (count >= 90, is_native) == (True, False)
     assert caught(native) == (count, True)
     assert caught(native, "random")[0] < 40
+
+
+@pytest.mark.slow
+def test_export_does_not_compile_a_script_again_without_its_flags(catch, cli, tmp_path):
+    def compiled(model, *flags):
+        result = cli("compile", model, "--to", "gdscript", "--no-check", *flags)
+        assert result.code == 0, result
+        return model.with_suffix(".policy.gd")
+
+    # Each of these models also loads with no flags, as another policy.
+    configured = Case("mjlab-metadata").copy_to(catch)
+    scaled = Case("playground-mlp").copy_to(catch)
+    statistics = scaled.model.with_suffix(".stats.json")
+    (size,) = scaled.load().spec.observations[0].space.shape
+    statistics.write_text(json.dumps({"mean": [1] * size, "var": [4] * size}))
+    scripts = [
+        compiled(configured.model, *configured.flags),
+        compiled(scaled.model, "--statistics", statistics),
+    ]
+    statistics.write_text(json.dumps({"mean": [2] * size, "var": [4] * size}))
+    before = [script.read_bytes() for script in scripts]
+    said = export(catch, tmp_path / "pack", native=True)
+    assert [script.read_bytes() for script in scripts] == before
+    assert said.count("will run without its native library") == 2
+    assert re.search(r"is older than .*stats\.json", said)
+    assert said.count("It was compiled with flags") == 1
+    assert libraries_in(tmp_path / "pack") == [".so"], "the game's own policy is still built"
 
 
 @pytest.mark.slow

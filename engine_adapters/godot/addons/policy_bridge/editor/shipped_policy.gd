@@ -16,6 +16,8 @@ const _PLATFORMS := {
 	"android.arm64": "android-arm64",
 	"android.x86_64": "android-x86_64",
 }
+# Of the files in which a model may keep its weights.
+const _WEIGHT_EXTENSIONS: Array[String] = ["data", "onnx_data", "bin", "weights"]
 const _POLL_MSEC := 20
 
 var script_path: String
@@ -58,8 +60,7 @@ func sampling_fault() -> String:
 		return ""
 	if not _has_crowd_step():
 		return "%s is too old to sample. Compile it again" % script_path
-	var description := PBDocuments.parse(PBDocuments.text(_constant("DESCRIPTION")))
-	return "" if description.get("can_sample") else "%s cannot sample" % _model
+	return "" if _description().get("can_sample") else "%s cannot sample" % _model
 
 
 func _read() -> void:
@@ -80,9 +81,27 @@ func _fault() -> String:
 func _can_compile() -> bool:
 	if PBModelFiles.is_compiled(_model) or not FileAccess.file_exists(_model):
 		return false
-	var stem := _model.get_file().get_basename() + "."
-	var sources := PBDocuments.object(_constant("SOURCE_SHA256")).keys()
-	return sources.all(func(name: String) -> bool: return name.begins_with(stem))
+	return PBDocuments.object(_constant("SOURCE_SHA256")).keys().all(_belongs_to_model)
+
+
+func _belongs_to_model(file: String) -> bool:
+	if file.nocasecmp_to(PBModelFiles.sidecar_path(_model).get_file()) == 0:
+		return true
+	var is_weights := file.get_extension().to_lower() in _WEIGHT_EXTENSIONS
+	return file == _model.get_file() or is_weights
+
+
+## Why a script that is not stale must stay as it is, or nothing. It does not record its flags, so
+## its revision tells whether the model alone gives the same policy.
+func _reason_to_keep() -> String:
+	if _fault():
+		return ""
+	var command := _run(["inspect", "--json"])
+	if not command.succeeded:
+		return command.complaint()
+	if command.answer.get("revision") == _description().get("revision"):
+		return ""
+	return "It was compiled with flags such as --action-space. Compile it with those and --native."
 
 
 func _compile_script() -> void:
@@ -121,16 +140,26 @@ func _find_libraries() -> void:
 
 ## Returns the compiler's complaint, or nothing.
 func _compile(options: PackedStringArray) -> String:
+	var reason := _reason_to_keep()
+	if reason:
+		return reason
 	print("Policy Bridge is compiling ", _model)
 	var words := PackedStringArray(["compile", "--to", "gdscript"]) + options
-	words += PackedStringArray(["-o", ProjectSettings.globalize_path(script_path)])
+	var command := _run(
+		words + PackedStringArray(["-o", ProjectSettings.globalize_path(script_path)])
+	)
+	_read()
+	return "" if command.succeeded else command.complaint()
+
+
+## Runs a command on the model, to its end.
+func _run(words: PackedStringArray) -> PBCommand:
 	var command := PBCommand.new(
 		words + PackedStringArray([ProjectSettings.globalize_path(_model)])
 	)
 	while command.poll():
 		OS.delay_msec(_POLL_MSEC)
-	_read()
-	return "" if command.succeeded else command.complaint()
+	return command
 
 
 func _has_features(tags: String) -> bool:
@@ -140,6 +169,10 @@ func _has_features(tags: String) -> bool:
 func _has_crowd_step() -> bool:
 	var is_step := func(method: Dictionary) -> bool: return method.name == "step"
 	return _script != null and _script.get_script_method_list().any(is_step)
+
+
+func _description() -> Dictionary:
+	return PBDocuments.parse(PBDocuments.text(_constant("DESCRIPTION")))
 
 
 func _constant(name: String) -> Variant:

@@ -88,13 +88,18 @@ static func staleness(model: String, compiled: GDScript) -> String:
 		var source := model.get_base_dir().path_join(name)
 		if FileAccess.file_exists(source) and not _has_hash(source, hashes.get(name, "")):
 			return "%s is older than %s. %s" % [compiled_path(model), source, _remedy(model)]
+	var sidecar := sidecar_path(model)
+	var has_model := not is_compiled(model) and FileAccess.file_exists(model)
+	if has_model and hashes.has(sidecar.get_file()) and not FileAccess.file_exists(sidecar):
+		var paths := [compiled_path(model), sidecar, _remedy(model)]
+		return "%s was made from %s, which is gone. %s" % paths
 	return ""
 
 
 static func _has_hash(path: String, expected: String) -> bool:
 	if FileAccess.get_sha256(path) == expected:
 		return true
-	if path.get_extension().to_lower() != "json":
+	if path.get_extension().to_lower() not in ["json", "yaml", "yml"]:
 		return false
 	# Git may have converted the line ends since, either way.
 	var text := FileAccess.get_file_as_string(path).replace("\r\n", "\n")
