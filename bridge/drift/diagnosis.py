@@ -6,7 +6,7 @@ from typing import Any
 from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.images import judge_image
 from bridge.drift.judging import Judgement, judge_motion
-from bridge.drift.levels import Levels, judge_levels
+from bridge.drift.levels import LEAST_STEPS, Levels, judge_levels
 from bridge.drift.numbering import Numbering
 from bridge.drift.playthrough import Playthrough
 from bridge.drift.wording import wrong_size
@@ -120,6 +120,11 @@ def diagnose(policy: Policy, trace: Trace, reference: Trace | None = None) -> Di
     findings = sorted(
         filter(None, [judgement.finding, *of_images]), key=lambda f: f.cause == "unknown"
     )
+    if not findings and levels.steps < LEAST_STEPS:
+        raise BridgeError(
+            f"the trace: expected at least {LEAST_STEPS} steps, to call a game healthy, got "
+            f"{levels.steps}. Record for longer."
+        )
     return Diagnosis(numbering, game, healthy, levels, judgement, findings)
 
 

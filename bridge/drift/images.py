@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 
 from bridge.arrays import Array, Shape
 from bridge.drift.conclusions import Conclusion
+from bridge.drift.faults import Cause
 from bridge.drift.numbering import Entry
 from bridge.drift.wording import unit_of
 from bridge.spec import Box
@@ -18,21 +20,18 @@ _FAR_FACTOR = 20.0  # a dark level is not this much darker
 
 def judge_image(name: str, space: Box, frames: Array, healthy: Array | None) -> Conclusion | None:
     """`frames` and `healthy` have one image a step, flat or in the shape that was recorded."""
-    entries, shape = [Entry(name, None)], space.shape
-    given = frames.shape[1:]
-    if len(given) == len(shape) and given != shape:
+    given, shape = frames.shape[1:], space.shape
+    if len(_long_axes(given)) == len(wanted := _long_axes(shape)) and _long_axes(given) != wanted:
         text = f"The game gives {name} as {list(given)}, where the policy takes {list(shape)}."
-        return Conclusion("order", entries, f"{text} Transpose it.")
+        return _fault("order", name, f"{text} Transpose it.")
     if _is_frozen(frames) and (healthy is None or not _is_frozen(healthy)):
-        return Conclusion(
-            "stuck", entries, f"The image {name} never changes. Check that it is drawn."
-        )
+        return _fault("stuck", name, f"The image {name} never changes. Check that it is drawn.")
     found = sample(frames, shape)
     usual = None if healthy is None else sample(healthy, shape)
-    if finding := _judge_range(entries, space, found, usual):
+    if finding := _judge_range(name, space, found, usual):
         return finding
     if usual is not None and (layout := _layout(found, usual)):
-        return Conclusion("order", entries, f"The game gives {name} {layout}.")
+        return _fault("order", name, f"The game gives {name} {layout}.")
     return None
 
 
@@ -40,13 +39,21 @@ def sample(frames: Array, shape: Shape) -> Array:
     return frames[:: 1 + len(frames) // _MOST_FRAMES].reshape(-1, *shape).astype(np.float32)
 
 
+def _fault(cause: Cause, name: str, text: str, **details: Any) -> Conclusion:
+    """The image's first number stands for all of them, which may be a million."""
+    return Conclusion(cause, [Entry(name, 0)], text, {"image": name, **details})
+
+
+def _long_axes(shape: Shape) -> list[int]:
+    """Axes of size one do not change the order of the pixels."""
+    return [size for size in shape if size != 1]
+
+
 def _is_frozen(frames: Array) -> bool:
     return len(frames) >= _LEAST_FRAMES and all(np.array_equal(f, frames[0]) for f in frames)
 
 
-def _judge_range(
-    entries: list[Entry], space: Box, found: Array, usual: Array | None
-) -> Conclusion | None:
+def _judge_range(name: str, space: Box, found: Array, usual: Array | None) -> Conclusion | None:
     low, high = (
         (space.lows.min(), space.highs.max()) if usual is None else (usual.min(), usual.max())
     )
@@ -54,19 +61,21 @@ def _judge_range(
     if not (size and 0 < usual_size < np.inf):
         return None
     text = (
-        f"The game gives {entries[0]} from {found.min():.3g} to {found.max():.3g}, where "
+        f"The game gives {name} from {found.min():.3g} to {found.max():.3g}, where "
         f"{'its space' if usual is None else 'the reference'} has {low:.3g} to {high:.3g}"
     )
     factor = size / usual_size
-    if not 1 / _FAR_FACTOR < factor < _FAR_FACTOR:
+    # A space may be far wider than its values, as for a grid of tile numbers.
+    may_be_too_dark = usual is not None or (size <= 1 and usual_size == 255)
+    if factor >= _FAR_FACTOR or (may_be_too_dark and factor <= 1 / _FAR_FACTOR):
         # Neither need show its brightest value, so 255 is taken where the two ranges allow it.
         if min(size, usual_size) <= 1 and max(size, usual_size) <= 255:
             factor = 255 if factor > 1 else 1 / 255
         unit = unit_of(factor)
-        details = {"factor": float(f"{factor:.3g}"), "unit": unit}
-        return Conclusion("scale", entries, f"{text}{f': {unit}' if unit else ''}.", details)
+        text += f": {unit}." if unit else "."
+        return _fault("scale", name, text, factor=float(f"{factor:.3g}"), unit=unit)
     if low >= 0 and found.min() < -0.2 * high:
-        return Conclusion("offset", entries, f"{text}. Leave its values uncentred.")
+        return _fault("offset", name, f"{text}. Leave its values uncentred.")
     return None
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.faults import Fault
-from bridge.drift.levels import Levels, StillNumbers, stuck
+from bridge.drift.levels import LEAST_STEPS, Levels, StillNumbers, stuck
 from bridge.drift.misfit import Misfit, Yardstick
 from bridge.drift.numbering import Numbering
 from bridge.drift.playthrough import Playthrough
@@ -15,7 +15,7 @@ from bridge.drift.search import Search, Trial
 from bridge.drift.wording import describe, wrong_size
 from bridge.errors import BridgeError
 
-_LEAST_STEPS, _LEAST_REFERENCE_STEPS = 20, 100
+_LEAST_REFERENCE_STEPS = 100
 _FEW_STEPS = 1000
 _MOST_NUMBERS = 3000  # the work grows with their square
 _LEAST_MERIT = 1.0
@@ -48,7 +48,7 @@ class Judgement:
 def judge_motion(
     numbering: Numbering, game: Playthrough, levels: Levels, healthy: Playthrough
 ) -> Judgement:
-    _check_length("the trace", game, _LEAST_STEPS)
+    _check_length("the trace", game, LEAST_STEPS)
     _check_length("the reference", healthy, _LEAST_REFERENCE_STEPS)
     if len(numbering.numbers) > _MOST_NUMBERS:
         raise BridgeError(
@@ -57,6 +57,11 @@ def judge_motion(
             "too_large",
         )
     if not (reference := healthy.motion()).change.any():
+        if not numbering.images:
+            raise BridgeError(
+                "the reference: expected a healthy game, got one in which no number ever changes. "
+                "Record it again, or leave it out."
+            )
         limit = "No number moves in the reference, so their motion was not compared."
         return Judgement(wrong_size(game.surplus, numbering), limits=[limit])
     search = Search(numbering, Yardstick(healthy, reference, numbering), game.motion())

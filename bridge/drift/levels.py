@@ -11,7 +11,8 @@ from bridge.drift.numbering import Numbering
 from bridge.drift.playthrough import Playthrough
 from bridge.normalizers import Normalizers
 
-_LEAST_STEPS = 20
+LEAST_STEPS = 20
+_LEAST_STEPS_FOR_NEVER = 100  # early in an episode, a healthy number may not have got going
 _RESTS_OUTLASTED = 4  # a constant is stuck once it has lasted this many of the reference's rests
 _USUAL_VALUE_SHARE = 0.2
 _BRIEF_REST = 20
@@ -34,12 +35,13 @@ class Levels:
         slack = 1e-5 * (1 + np.nan_to_num(np.abs([numbering.lows, numbering.highs]), posinf=0))
         low, high = numbering.lows - slack[0], numbering.highs + slack[1]
         outside = ((values < low) | (values > high)).mean(axis=0)
-        return cls(len(values), values.min(axis=0), values.max(axis=0), outside)
+        # Adding zero turns -0 into 0, for the messages.
+        return cls(len(values), values.min(axis=0) + 0.0, values.max(axis=0) + 0.0, outside)
 
     @property
     def constants(self) -> list[int]:
         rows: list[int] = np.flatnonzero(self.lowest == self.highest).tolist()
-        return rows if self.steps >= _LEAST_STEPS else []
+        return rows if self.steps >= LEAST_STEPS else []
 
 
 class StillNumbers:
@@ -108,13 +110,15 @@ def judge_levels(
     is_flag = np.isclose(stds**2, means * (1 - means), rtol=0.05, atol=1e-6)
     has_moved = is_known & ~is_flag & (stds > 1e-3 * (1 + np.abs(means)))
     is_odd = np.where(is_known, has_moved, (values != 0) & (values != 1))
-    is_frozen = len(levels.constants) == len(numbering.numbers) > 1
+    is_frozen = len(levels.constants) == len(numbering.numbers) > 1 and not numbering.images
     if rows := [row for row in levels.constants if is_odd[row] or is_frozen]:
         evidence = (
             "In training it varied."
             if has_moved[rows].all()
             else "If that is meant, give a healthy trace with --reference."
         )
+        if np.count_nonzero(playthrough.ages == 0) == 1:
+            evidence += " The trace shows one episode, in which a goal may well stay put."
         return stuck(rows, levels, numbering, evidence)
     return _against_statistics(
         playthrough, levels, numbering, means, np.where(has_moved, stds, np.nan)
@@ -133,20 +137,22 @@ def _statistics(numbering: Numbering, normalizers: Normalizers) -> Array:
 def _against_statistics(
     playthrough: Playthrough, levels: Levels, numbering: Numbering, means: Array, stds: Array
 ) -> Conclusion | None:
-    if levels.steps < _LEAST_STEPS:
+    if levels.steps < LEAST_STEPS:
         return None
+    is_long = levels.steps >= _LEAST_STEPS_FOR_NEVER
     values, sizes = playthrough.values, np.hypot(means, stds)
     factors = np.sqrt(np.mean(values**2, axis=0, dtype=float)) / sizes
     largest = np.maximum(-levels.lowest, levels.highest) / sizes
     widths = (levels.highest - levels.lowest) / stds
     gaps = np.maximum(levels.lowest - means, means - levels.highest) / stds
-    is_scaled = (factors > _FAR_FACTOR) & (widths > _FAR_FACTOR) | (largest < 0.5 / _FAR_FACTOR)
-    if rows := np.flatnonzero(is_scaled & (largest > 0)).tolist():
+    is_too_large = (factors > _FAR_FACTOR) & (widths > _FAR_FACTOR)
+    is_too_small = is_long & (largest > 0) & (largest < 0.5 / _FAR_FACTOR)
+    if rows := np.flatnonzero(is_too_large | is_too_small).tolist():
         entries, factor = [numbering.numbers[row] for row in rows], float(f"{factors[rows[0]]:.2g}")
         sized = [f"{numbering.numbers[row]} is about {factors[row]:.2g} times" for row in rows]
         text = f"{named(sized)} its size in training. Check its unit."
         return Conclusion("scale", entries, text, {"factor": factor, "unit": None})
-    if rows := np.flatnonzero(gaps > _FAR_DEVIATIONS).tolist():
+    if rows := np.flatnonzero(is_long & (gaps > _FAR_DEVIATIONS)).tolist():
         entries = [numbering.numbers[row] for row in rows]
         text = (
             f"{named(entries)} never came within {gaps[rows].min():.1f} standard deviations of "

@@ -14,15 +14,15 @@ _MOST_CHOICES = 64
 
 @dataclass(frozen=True)
 class Entry:
-    """One number of an observation or an action; with no index, a whole image."""
+    """One number of an observation or an action."""
 
     name: str
-    index: int | None
+    index: int
     label: str | None = None
 
     @property
     def field(self) -> str:
-        return self.name if self.index is None else f"{self.name}[{self.index}]"
+        return f"{self.name}[{self.index}]"
 
     def __str__(self) -> str:
         return f"{self.field} ({self.label})" if self.label else self.field

@@ -55,7 +55,9 @@ class Playthrough:
             name, size = observation.name, observation.space.size
             rows = flat(trace.observations[name])
             if name in numbering.images and rows.shape[1] == size:
-                images[name] = trace.observations[name]  # its layout is for the diagnosis to judge
+                images[name] = trace.observations[name]
+                if exact:  # the game's own layout is for the diagnosis to judge
+                    shaped(f"obs/{name}", images[name], observation.space.array_shape)
                 continue
             if not exact and name in numbering.keys and abs(rows.shape[1] - size) == 1 < size:
                 surplus[name] = rows.shape[1] - size
@@ -75,7 +77,8 @@ class Playthrough:
         # Without resets, an age only counts from where the recording began.
         ages = self.ages[steps] if len(self.starts) else np.zeros(len(steps), int)
         drawn = draw(ages, _MOST_STEPS // (2 if self.values.shape[1] > _MANY_NUMBERS else 1))
-        steps, starts = steps[drawn], self.starts[draw(0 * self.starts, _MOST_STARTS)]
+        steps = steps[drawn]
+        starts = self.starts[draw(self.ages[self.starts], _MOST_STARTS)]
         motion = Motion(
             self.values[steps].T.copy(),
             self.values[steps + stride].T.copy(),

@@ -57,9 +57,8 @@ class Suspects:
         """The same fault in one number more or one fewer."""
         if not fault.sources:
             suspects = self._singles if fault.is_in_actions else self._numbers
-            for row in {*fault.rows[:_MOST_NUMBERS], *suspects}:
-                if fault.rows:
-                    yield replace(fault, rows=tuple(sorted({*fault.rows} ^ {row})))
+            for row in {*fault.rows[:_MOST_NUMBERS], *suspects} if fault.rows else ():
+                yield replace(fault, rows=tuple(sorted({*fault.rows} ^ {row})))
             return
         yield from map(fault.then, self._swaps(fault.cause))
         if fault.cause == "order" and (shift := fault.shift):

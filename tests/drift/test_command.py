@@ -48,6 +48,7 @@ def with_observation(trace, **columns):
     [
         (lambda game, good: (game.take(slice(8)), good), "the trace: expected at least 20 steps"),
         (lambda game, good: (game, good.take(slice(60))), "the reference: expected at least 100"),
+        (lambda game, good: (game, fly(200, observe=np.zeros_like)), "no number ever changes"),
         (lambda game, good: (with_observation(game, goal=np.ones((200, 7))), good), "shape [3]"),
         (
             lambda game, good: (game, with_observation(good, fuel=np.ones(len(good)))),
@@ -59,6 +60,12 @@ def test_bad_input_exits_with_2(cli, drone_model, healthy, files, spoil, words):
     result = cli("drift", drone_model, *files(*spoil(fly(200), healthy)))
     assert (result.code, result.out) == (2, "")
     assert words in result.err
+
+
+def test_one_step_is_not_called_healthy(cli, drone_model, files):
+    result = cli("drift", drone_model, files(fly(4).take(slice(1)))[0])
+    assert (result.code, result.out) == (2, "")
+    assert "expected at least 20 steps" in result.err
 
 
 def test_the_assertion(drone_model, drone, files):

@@ -54,6 +54,20 @@ def test_the_normalisers_statistics_stand_in_for_a_reference(tmp_path, healthy, 
     assert outcome(policy, fly(observe=change)) == expected
 
 
+def test_a_number_that_has_not_got_going_is_no_fault_in_a_brief_trace(tmp_path):
+    goal = Statistics((0.0, 0.0, 0.0), (1.7, 1.7, 1.7))
+    policy = bridge.load(save_policy(tmp_path / "drone.onnx", statistics={"goal": goal}))
+    for change, fault in ((changed(6, 0.01), "scale"), (changed(6, offset=12), "offset")):
+        assert outcome(policy, fly(40, observe=change)) == (None, [])
+        assert outcome(policy, fly(400, observe=change)) == (fault, ["goal[0]"])
+
+
+def test_a_constant_in_a_lone_episode_comes_with_a_doubt(drone):
+    crowd = fly(200, observe=changed(6, 0, 2))
+    assert "one episode" not in diagnose(drone, crowd).finding.explanation
+    assert "one episode" in diagnose(drone, crowd.take(slice(0, None, 4))).finding.explanation
+
+
 def film(seed, sky=(90, 140, 230), horizon=6):
     """Frames of a red ball under a sky, channels last."""
     random = np.random.default_rng(seed)
@@ -90,11 +104,32 @@ def seeing(tmp_path):
 def test_an_images_range_and_layout(seeing, edit, cause, words):
     game = film(1)
     game = replace(game, observations={"camera": edit(game.observations["camera"])})
-    found = diagnose(seeing, game, film(2)).finding
-    assert (found.cause, [entry.field for entry in found.entries]) == (cause, ["camera"])
-    assert words in found.explanation
+    found = diagnose(seeing, game, film(2)).to_document()
+    assert (found["cause"], found["fields"], found["image"]) == (cause, ["camera[0]"], "camera")
+    assert words in found["explanation"]
 
 
 def test_another_level_looks_different_and_is_healthy(seeing):
     assert diagnose(seeing, film(1, sky=(20, 10, 40), horizon=11), film(2)).ok
     assert diagnose(seeing, film(1)).ok
+
+
+def refilmed(edit, **others):
+    trace = film(1)
+    return replace(trace, observations={"camera": edit(trace.observations["camera"]), **others})
+
+
+def test_with_no_reference_small_tile_numbers_are_healthy_and_fractions_are_not(seeing):
+    assert outcome(seeing, refilmed(lambda f: f // 24)) == (None, [])
+    assert outcome(seeing, refilmed(lambda f: f / 255)) == ("scale", ["camera[0]"])
+
+
+def test_a_lone_channel_may_come_last_and_idle_flags_beside_an_image_are_no_fault(tmp_path):
+    spaces = {"camera": Box((1, 16, 20), 0, 255, "uint8"), "flags": Box((2,))}
+    policy = bridge.load(save_policy(tmp_path / "grey.onnx", spaces))
+    assert outcome(policy, refilmed(lambda f: f[..., :1], flags=np.zeros((60, 2)))) == (None, [])
+
+
+def test_a_reference_in_another_layout_is_refused(seeing):
+    with pytest.raises(bridge.BridgeError, match=r"the reference: .*got \[3, 16, 20\]"):
+        diagnose(seeing, film(2), refilmed(lambda f: f.transpose(0, 3, 1, 2)))
