@@ -1,11 +1,9 @@
 """Writing an export over whatever is there, with no loss of a user's own work."""
 
-import itertools
-import shutil
 from pathlib import Path
 
 from bridge.errors import BridgeError, warn_user
-from bridge.files import is_folder, replacing
+from bridge.files import back_up, is_folder, replacing
 from bridge.models import PRODUCER, OnnxModel, open_model
 from bridge.spec import Spec, sidecar
 
@@ -32,12 +30,8 @@ def write_export(path: Path, content: bytes, spec: Spec) -> None:
 
 
 def keep_a_copy(path: Path, reason: str) -> None:
-    """Copy a file that is about to be replaced to `NAME.bak`, or the first free `NAME.bakN`."""
-    if path.is_file() and path.stat().st_size:
-        names = (Path(f"{path}.bak{number if number > 1 else ''}") for number in itertools.count(1))
-        copy = next(name for name in names if not name.exists())
-        with replacing(copy) as scratch:
-            shutil.copyfile(path, scratch)
+    """Back up a file that is about to be replaced, unless it is empty, and warn with `reason`."""
+    if path.is_file() and path.stat().st_size and (copy := back_up(path)):
         warn_user(f"{path} {reason}, and is kept as {copy.name}.")
 
 
@@ -56,4 +50,5 @@ def _has_own_changes(path: Path, exported: list[Spec]) -> bool:
         found = sidecar.read_sidecar(path)
     except BridgeError:
         return path.exists()
-    return all(sidecar.differences(found, spec) for spec in exported)
+    # Labels and notes bear on no action, but are the user's work too.
+    return found not in (sidecar.from_text(sidecar.to_text(spec), str(path)) for spec in exported)

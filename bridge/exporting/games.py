@@ -7,6 +7,7 @@ from typing import Any
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
+from bridge.errors import BridgeError
 from bridge.spec import NamedSpaces
 from bridge.spec.gym_spaces import from_gym
 
@@ -32,17 +33,25 @@ def read_game(model: BaseAlgorithm) -> GameFacts:
     while isinstance(env, VecEnvWrapper):
         unmerged, env = vars(env).get("unmerged_action_space", unmerged), env.venv
     if unmerged is not None:
-        return GameFacts(from_gym(unmerged, "Schola's action space", "action"))
+        return GameFacts(_named(unmerged))
     for game in getattr(env, "envs", [])[:1]:
         if any(kind.__module__ == "godot_rl.core.godot_env" for kind in type(game).__mro__):
             return _read_godot(game)
     return GameFacts()
 
 
+def _named(space: Any) -> NamedSpaces | None:
+    """A space that we cannot read leaves the actions unnamed, and does not stop the export."""
+    try:
+        return from_gym(space, "the game's action space", "action")
+    except BridgeError:
+        return None
+
+
 def _read_godot(game: Any) -> GameFacts:
     # The trainer's own Dict has the order of training, which Gymnasium may have sorted.
     spaces = getattr(game, "action_spaces", None)
-    actions = from_gym(spaces[0], "godot-rl's action space", "action") if spaces else None
+    actions = _named(spaces[0]) if spaces else None
     # godot-rl keeps its action_repeat only in the command with which it started the game.
     command = " ".join(game.proc.args) if game.proc else ""
     if repeat := re.search(r"--action_repeat=([1-9]\d*)", command):

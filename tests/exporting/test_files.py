@@ -207,6 +207,18 @@ def test_no_file_of_the_users_is_lost(model, tmp_path, recwarn):
     assert (tmp_path / "policy.bridge.json.bak").read_text() == edited
 
 
+def test_a_note_that_the_user_added_to_the_sidecar_is_kept(model, tmp_path):
+    path, sidecar = tmp_path / "policy.onnx", tmp_path / "policy.bridge.json"
+    bridge.export(model, path)
+    path.unlink()
+    bridge.export(model, path)
+    assert len(list(tmp_path.iterdir())) == 2
+    sidecar.write_text(edited := sidecar.read_text().replace("actions are unnamed", "axe is last"))
+    with pytest.warns(UserWarning, match="kept as policy.bridge.json.bak"):
+        bridge.export(model, path)
+    assert (tmp_path / "policy.bridge.json.bak").read_text() == edited
+
+
 def test_statistics_of_an_early_release(saved, exported, monkeypatch):
     model = train(PPO, VecNormalize(toys(spaces.Dict({"a": VECTOR, "b": VECTOR}))))
     checkpoint, statistics = saved(model)

@@ -38,6 +38,15 @@ def test_an_order_that_contradicts_training_is_warned_of(schola_model, exported)
         exported(schola_model, action_space=spaces.Dict(sorted(AXES.spaces.items())))
 
 
+def test_a_stored_space_that_cannot_be_read_leaves_the_actions_unnamed(
+    schola_model, exported, monkeypatch
+):
+    monkeypatch.setattr(schola_model, "__unmerged_action_space", {"turn": "a fork's own space"})
+    spec = exported(schola_model).spec
+    assert [action.name for action in spec.actions] == ["action"]
+    assert "unnamed" in " ".join(spec.assumptions)
+
+
 @pytest.mark.slow
 @pytest.mark.godot
 @pytest.mark.parametrize("repeat", [4, None])
