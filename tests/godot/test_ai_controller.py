@@ -60,7 +60,8 @@ def test_a_bare_model_gets_its_sidecar_and_the_script_the_trainers_actions(game,
     sidecar = json.loads(model.with_suffix(".bridge.json").read_text())
     assert [action["name"] for action in sidecar["actions"]] == ["turn", "jump", "move", "fire"]
     assert sidecar["decision_period"] == 8
-    assert "Training used no wrapper or filter that normalises observations" in game.log
+    assert sidecar["assumptions"]
+    assert all(assumption in game.log for assumption in sidecar["assumptions"])
     assert game.get("a", "control_mode") == ONNX_INFERENCE
     model.with_suffix(".bridge.json").write_text(json.dumps({**sidecar, "decision_period": 2}))
     wait_until(lambda: game.tick(8).events, "the edited sidecar to be served")
