@@ -27,6 +27,7 @@ test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m pip install --quiet "ray[rllib]==2.61.0" skrl==2.1.1 torchrl==0.15.0
 	$(BIN)/python -m pip install --quiet --no-deps godot-rl==0.8.2
 	$(BIN)/python -m pytest -m slow $(PYTEST_ARGS)
+	PATH="$(abspath $(BIN)):$$PATH" .ci/check-corpus --all
 
 test-windows: $(VENV)/.installed-dev
 	PATH="$(abspath $(BIN)):$$PATH" .ci/test-wine

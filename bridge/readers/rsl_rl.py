@@ -34,7 +34,8 @@ _CHOOSING_OPS = {"ArgMax", "Softmax", "LogSoftmax", "Multinomial"}
 
 def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None:
     # The older recipe for Stable-Baselines3's SAC has a layer `actor.1` too.
-    if not _has_its_ports(model) or find_heads(model):
+    is_older_sac = find_heads(model) and not weights_matching(model, r"^mlp\.\d+\.")
+    if is_older_sac or not _has_its_ports(model):
         return None
     is_tracker = any(port.name == _CLOCK for port in model.inputs)
     # A tracker's exporter keeps the actor as a member, beside the reference motion.

@@ -14,6 +14,16 @@ from tests.support.corpus import Case
 from tests.support.graphs import plain_spec, save_echo
 
 STEPS = 12
+# CI takes a case of each kind of port, and `make test-slow` the rest.
+VARIED = """
+    godot-rllib-lstm godot-rllib-mixed godot-sb3-two-obs mlagents-tf-discrete-visual
+    mlagents-v3-branches-masked mlagents-v3-entities-reordered mlagents-v3-lstm
+    protomotions-actor-dropped-input rslrl-lstm sb3-a2c-multibinary sb3-dqn-image-chw-dynamo
+    sb3-ppo-dict-multidiscrete-dynamo sb3-ppo-discrete-obs sb3-ppo-image-hwc schola-v21-sac-named
+""".split()  # noqa: SIM905
+CASES = [
+    pytest.param(case, marks=[] if case.name in VARIED else pytest.mark.slow) for case in ONNX_CASES
+]
 
 
 def baked_for(target, cli, model, folder, *flags):
@@ -72,7 +82,7 @@ class ScholaPolicy:
         return self.actions
 
 
-@pytest.mark.parametrize("case", ONNX_CASES, ids=str)
+@pytest.mark.parametrize("case", CASES, ids=str)
 def test_scholas_own_policy_gives_the_trainers_actions(case, cli, tmp_path):
     spec = case.load().spec
     shared = set(spec.observation_spaces.leaves) & set(spec.action_spaces.leaves)
@@ -161,7 +171,7 @@ def as_a_sensor_writes(value):
     return sensed.transpose(2, 0, 1) if is_picture else sensed
 
 
-@pytest.mark.parametrize("case", ONNX_CASES, ids=str)
+@pytest.mark.parametrize("case", CASES, ids=str)
 def test_ml_agents_takes_the_file_and_gets_the_trainers_actions(case, cli, tmp_path):
     spec, path = case.load().spec, baked_for("ml-agents", cli, case.model, tmp_path, *case.flags)
     used = {node.op_type for node in onnx.load(path).graph.node}

@@ -106,6 +106,7 @@ def test_a_crowd_of_any_size_draws_what_python_draws(compiled, case):
             np.testing.assert_allclose(got.state, expected.state, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_every_export_gives_its_trainers_actions_under_mono():
     with running_with(build_for_mono, ONNX) as policies:
         for case in ONNX:
