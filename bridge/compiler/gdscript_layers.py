@@ -18,6 +18,7 @@ from bridge.compiler.tensors.program import Activation, Dense, Function, Program
 # A deeper layer is summed in pieces, so that no function has thousands of variables.
 _PIECE = 1024
 _TERMS_PER_LINE = 6
+_LONG_LITERAL = 2**18
 # Variant types, as `var_to_bytes` writes them.
 _PROJECTION, _ARRAY = 19, 28
 
@@ -119,7 +120,13 @@ class Layers:
 
 
 def base64_literal(data: bytes) -> str:
-    return f'"{base64.b64encode(data).decode()}"'
+    """An expression that gives `data` as base64 text."""
+    text = base64.b64encode(data)
+    if len(data) < _LONG_LITERAL:
+        return f'"{text.decode()}"'
+    # Godot's time to load a script goes by its characters, so two letters share one. Each pair is
+    # a code point from 0x2B2B to 0x7A7A, where nothing needs an escape.
+    return f'"{text.decode("utf-16-le")}".to_utf16_buffer().get_string_from_ascii()'
 
 
 def _blocks(matrix: Array) -> str:

@@ -65,10 +65,10 @@ def test_a_crowd_steps_in_one_call_from_any_thread(tmp_path, native):
 
 def test_a_deep_layer_is_summed_in_pieces(tmp_path):
     random = np.random.default_rng(0)
-    weights, bias = random.normal(0, 0.02, (2501, 7)), random.normal(size=7)
-    graph = "g (float[n, 2501] x) => (float[n, 7] y) { s = Gemm(x, w, b) y = Tanh(s) }"
+    weights, bias = random.normal(0, 0.02, (2501, 70)), random.normal(size=70)
+    graph = "g (float[n, 2501] x) => (float[n, 70] y) { s = Gemm(x, w, b) y = Tanh(s) }"
     arrays = {"w": weights.astype(np.float32), "b": bias.astype(np.float32)}
-    path = made_up.save(tmp_path / "deep.onnx", graph, made_up.plain_spec(2501, 7), **arrays)
+    path = made_up.save(tmp_path / "deep.onnx", graph, made_up.plain_spec(2501, 70), **arrays)
     x = random.normal(size=(3, 2501))
     with running(GDSCRIPT, {"deep": make_unit(bridge.load(path), "deep")}) as (compiled, _):
         y = compiled["deep"].step({"x": x}).actions["y"]
