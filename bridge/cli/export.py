@@ -25,14 +25,14 @@ def export(
     action_space: Annotated[
         str | None,
         typer.Option(
-            metavar="JSON|FILE",
+            metavar="SPACE",
             help="The game's own actions, in the order in which training merged them.",
         ),
     ] = None,
     observation_space: Annotated[
         str | None,
         typer.Option(
-            metavar="JSON|FILE",
+            metavar="SPACE",
             help="One frame as the game gives it, such as an image with its channels last.",
         ),
     ] = None,
@@ -53,7 +53,9 @@ def export(
     ] = None,
     layout: Annotated[
         str | None,
-        typer.Option(metavar="KIND", help="For TorchScript, what its numbers are, as in `init`."),
+        typer.Option(
+            metavar="KIND", help="For TorchScript, what its numbers are; see docs/export.md."
+        ),
     ] = None,
     box_rule: Annotated[
         str | None,

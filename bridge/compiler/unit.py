@@ -18,7 +18,7 @@ from bridge.compiler.tensors.translation import translate
 from bridge.errors import BridgeError, warn_user
 from bridge.files import reading
 from bridge.local_policy import LocalPolicy
-from bridge.spec import InGraph, Spec, sidecar
+from bridge.spec import Action, InGraph, Spec, sidecar
 from bridge.spec.description import describe
 
 
@@ -58,9 +58,15 @@ def make_unit(
     model, baked, spec = policy.model, bake(policy, masks=True), policy.spec
     program = translate(spec, baked, _with_noise(policy), str(model.path))
     check_baked(policy, baked)
-    # The noise is inside the compiled file, as it is inside some graphs.
-    actions = (msgspec.structs.replace(action, sampling=InGraph()) for action in baked.spec.actions)
-    interface = baked.spec.replace(actions=tuple(actions)) if program.sampled else baked.spec
+
+    def as_compiled(action: Action) -> Action:
+        # The noise is inside the file, and so is a mask for every choice, needed or not.
+        sampling = InGraph() if program.sampled else action.sampling
+        is_spare = action.name in spec.mask_sizes.keys() - spec.mask_needs.keys()
+        masks = "optional" if is_spare else action.masks
+        return msgspec.structs.replace(action, sampling=sampling, masks=masks)
+
+    interface = baked.spec.replace(actions=tuple(map(as_compiled, baked.spec.actions)))
     files = [*model.files, sidecar.sidecar_path(model.path), *filter(Path.is_file, settings)]
     sources = {_path_from(folder or model.path.parent, file): fingerprint(file) for file in files}
     hashes = {_path_from(model.path.parent, file): _sha256(file) for file in files if file.exists()}

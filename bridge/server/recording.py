@@ -87,7 +87,7 @@ class Recording:
             self.failed = True
             self._log(f"The recording stays unpacked, and can be read as it is: {error}")
         if writer.steps:
-            self._log(f"Recorded {writer.steps:,} steps in {writer.path}")
+            self._log(f"Recorded {writer.steps:,} step{'s' * (writer.steps > 1)} in {writer.path}")
         else:
             self._log(f"Nothing was recorded, so {writer.path} was not written.")
 

@@ -44,8 +44,7 @@ void Zmtp::restart() {
   stage_ = Stage::greeting;
   sent_ = begin_ = end_ = 0;
   after_delimiter_ = false;
-  outbox_.clear();
-  append(outbox_, greeting_opening.data(), greeting_opening.size());
+  outbox_.assign(greeting_opening.begin(), greeting_opening.end());
 }
 
 void Zmtp::begin_message(std::size_t size) {
