@@ -32,8 +32,12 @@ class _TagSkippingLoader(_Loader):
     """Reads a Python tuple as a list, and builds no other Python object."""
 
 
+def _as_list(loader: yaml.SafeLoader, node: yaml.SequenceNode) -> Any:
+    return loader.construct_yaml_seq(node)
+
+
 _PYTHON_TAG, _SKIPPED = "tag:yaml.org,2002:python/", PythonObject()
-_TagSkippingLoader.add_constructor(f"{_PYTHON_TAG}tuple", _Loader.construct_yaml_seq)
+_TagSkippingLoader.add_constructor(f"{_PYTHON_TAG}tuple", _as_list)
 _TagSkippingLoader.add_multi_constructor(_PYTHON_TAG, lambda *_: _SKIPPED)
 
 
