@@ -1,7 +1,8 @@
 """A DEALER that speaks ZMTP 3.0 itself, as the engine clients do.
 
 libzmq would hand every message to a thread of its own and back, which costs more than running a
-small policy does. `python -m benchmarks sockets` compares the two.
+small policy does. This module is worth keeping only while `python -m benchmarks sockets` shows it
+15% faster than pyzmq; docs/performance.md has the figure.
 """
 
 import socket
