@@ -120,6 +120,7 @@ def caught(folder, *arguments):
     return int(count), native == "true"
 
 
+@pytest.mark.slow
 def test_a_camera_policy_is_compiled_on_export_and_plays_with_and_without_a_library(
     catch, tmp_path
 ):

@@ -76,13 +76,21 @@ INCURABLE = {
 }
 
 
+# TFLite runs one agent at a time, so this search takes many times as long as any other.
+SLOW = {("recorded_swapped_observations", "mlgo-extra-outputs")}
+
+
 @cache
 def clean(name):
     return Case(name).load(), read_trace(Case(name).trace_path)
 
 
 def pairs(table):
-    return [(fault, name) for fault, names in table.items() for name in names]
+    return [
+        pytest.param(fault, name, marks=[pytest.mark.slow] * ((fault, name) in SLOW))
+        for fault, names in table.items()
+        for name in names
+    ]
 
 
 def planted(fault, name):

@@ -54,11 +54,18 @@ def contents(folder):
 
 
 @pytest.fixture(scope="module")
-def game(tmp_path_factory):
+def imported_game(tmp_path_factory):
     project = make_project(tmp_path_factory.mktemp("play"))
     shutil.copytree(asset_path("engine_adapters/godot/addons"), project / "addons")
     with open_game(str(project)) as opened:
         yield opened
+
+
+@pytest.fixture
+def game(imported_game):
+    """Each GAME_VARIANT is another game, so none may inherit the roles of the last."""
+    imported_game._roles.clear()
+    return imported_game
 
 
 def test_find_order_writes_the_sidecar_and_nothing_else(cli, tmp_path):
