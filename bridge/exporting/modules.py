@@ -92,7 +92,11 @@ def draft_module(module: nn.Module, options: Options) -> Draft:
     graph = to_onnx(traceable, example, states)
     states = list(surviving(graph, states))
     layout = chosen.layout([(state.name, str(state.output)) for state in states])
-    read = read_layout(OnnxModel(Path("model"), graph), LoadArguments(chosen.actions), layout)
+    spaces = chosen.actions
+    if is_script and spaces.is_bare:
+        # Robots' trainers write both TorchScript and ONNX, so a game gets one name from either.
+        spaces = NamedSpaces.bare("actions", *spaces.leaves.values())
+    read = read_layout(OnnxModel(Path("model"), graph), LoadArguments(spaces), layout)
     ports = [ObservationInput(input_name(name), (Part(name),)) for name in observations.leaves]
     spec = Spec(
         exporter=f"policy-bridge export of a {kind}",

@@ -62,7 +62,8 @@ def assert_plays_alike(module, policy):
         with torch.no_grad():
             expected = torch.cat([own(row[None]) for own, row in zip(copies, rows, strict=True)])
         step = policy.step({"obs": rows.numpy()}, state=state)
-        np.testing.assert_allclose(step.actions["action"], expected, atol=1e-5)
+        (actions,) = step.actions.values()
+        np.testing.assert_allclose(actions, expected, atol=1e-5)
         state = step.state
 
 
@@ -110,5 +111,5 @@ def test_the_export_that_a_frozen_file_is_sent_to_keeps_the_memory(cli, tmp_path
     with torch.no_grad():
         for obs in torch.randn(3, 1, 5):
             np.testing.assert_allclose(
-                agent.act(obs[0].numpy())["action"], module(obs)[0], atol=1e-5
+                agent.act(obs[0].numpy())["actions"], module(obs)[0], atol=1e-5
             )

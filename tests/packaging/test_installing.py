@@ -25,11 +25,12 @@ OLDEST, NEWEST = CLAIMED[0], CLAIMED[-1]
 CLEAN = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "VIRTUAL_ENV")}
 
 REPLAY = """
-import json, sys
+import json, os, sys
 from pathlib import Path
 from bridge.cli import main
 for path in sorted(Path(sys.argv[1]).glob("*/case.json")):
     case = json.loads(path.read_text())
+    os.chdir(path.parent)  # a case names its settings from there
     if case["model"].endswith(".onnx"):
         flags = [f"--{k.replace('_', '-')}={v if isinstance(v, str) else json.dumps(v)}"
                  for k, v in case["given"].items()]
@@ -82,7 +83,9 @@ def assert_works(scripts, folder):
 
 def assert_reads_every_export(scripts, folder):
     replayed = run(scripts / "python", "-c", REPLAY, CORPUS, cwd=folder).count("replayed")
-    assert replayed == len(list(CORPUS.glob("*/*.onnx")))
+    assert replayed == len(list(CORPUS.glob("*/*.onnx"))) + len(
+        list(CORPUS.glob("*/exported/*.onnx"))
+    )
 
 
 def test_both_archives_carry_every_sample_and_adapter_and_no_build_products(dist):
