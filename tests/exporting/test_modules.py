@@ -165,7 +165,7 @@ def test_a_compiled_or_scripted_module_is_exported(exported):
     assert_close(policy.step(example).actions["action"], module(speed, gear))
     scripted = exported(torch.jit.script(module), example=example)
     np.testing.assert_allclose(
-        scripted.step({"gear": gear.numpy(), "speed": speed.numpy()}).actions["action"],
+        scripted.step({"gear": gear.numpy(), "speed": speed.numpy()}).actions["actions"],
         module(gear=gear, speed=speed).detach(),
         atol=1e-6,
     )
