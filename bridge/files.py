@@ -7,9 +7,10 @@ import json
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from bridge.errors import BridgeError, brief
 from bridge.limits import MAX_JSON_DEPTH, MAX_SIDECAR_BYTES
@@ -17,6 +18,7 @@ from bridge.limits import MAX_JSON_DEPTH, MAX_SIDECAR_BYTES
 StrPath = str | os.PathLike[str]
 
 _LFS_POINTER = b"version https://git-lfs"
+_OPEN_FILES = Path("/proc/self/fd")
 
 
 def as_path(value: object, what: str) -> Path:
@@ -145,33 +147,61 @@ def _depth_exceeds(document: Any, limit: int) -> bool:
 
 
 @contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the ways in which a file fails to be written into refusals that name it."""
+    try:
+        yield
+    except OSError as error:
+        raise BridgeError(
+            f"{path}: cannot be written ({error.strerror}). Choose another place."
+        ) from None
+
+
+@contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block succeeds."""
     target = Path(os.path.realpath(path))
     scratch = target.parent / f".{secrets.token_hex(6)}.partial{target.suffix}"
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(target, scratch)
-        scratch.replace(target)
-    except OSError as error:
-        raise BridgeError(
-            f"{path}: cannot be written ({error.strerror}). Choose another place."
-        ) from None
+        with writing(path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            yield scratch
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()
 
 
+@contextlib.contextmanager
+def naming_last(path: Path) -> Iterator[IO[bytes]]:
+    """Yield a new file that on Linux gets its name only when whole, so a kill leaves nothing."""
+    unnamed = None
+    if sys.platform == "linux" and is_folder(_OPEN_FILES):
+        with contextlib.suppress(OSError):  # not every file system has such files
+            unnamed = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    with path.open("wb") if unnamed is None else os.fdopen(unnamed, "wb") as file:
+        yield file
+        if unnamed is not None:
+            file.flush()
+            os.fsync(unnamed)
+            # Before 3.14, Python follows the link only if it is given some folder's descriptor.
+            os.link(_OPEN_FILES / str(unnamed), path, src_dir_fd=unnamed)
+
+
+def backup_names(path: Path) -> Iterator[Path]:
+    """`NAME.bak`, `NAME.bak2` and so on."""
+    return (Path(f"{path}.bak{number if number > 1 else ''}") for number in itertools.count(1))
+
+
 def back_up(path: Path) -> Path | None:
-    """Copy a file that is about to be replaced to `NAME.bak`, or the first free `NAME.bakN`."""
+    """Copy a file that is about to be replaced to the first of its `backup_names` that is free."""
     if not path.exists():
         return None
-    names = (f"{path.name}.bak{number if number > 1 else ''}" for number in itertools.count(1))
-    copy = next(copy for copy in map(path.with_name, names) if not copy.exists())
+    copy = next(name for name in backup_names(path) if not os.path.lexists(name))
     with replacing(copy) as scratch:
         shutil.copyfile(path, scratch)
     return copy

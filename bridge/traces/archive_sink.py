@@ -4,17 +4,20 @@ An archive keeps each column in one piece, so it cannot grow. Until the recordin
 therefore a .npy array with one record a step, which `read_trace` and `numpy.load` both open.
 """
 
+import contextlib
+import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from io import FileIO
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from bridge.arrays import Array
-from bridge.files import replacing
+from bridge.errors import BridgeError, warn_user
+from bridge.files import naming_last, replacing
 from bridge.traces.trace import append_whole, default_value
 
 _MEMBER_HEADER_BYTES = 256
@@ -24,10 +27,13 @@ _AGENT_NAME = np.dtype("U64")  # with room, since the names of later agents may 
 _Field = tuple[str, np.dtype[Any], tuple[int, ...]]
 
 
+class _MovedError(BridgeError):
+    """The file was renamed while it was written, as a second recorder of that name does."""
+
+
 class ArchiveSink:
-    def __init__(self, path: Path, source: str | None) -> None:
-        self._path, self._source = path, source
-        self._file = FileIO(path, "w+")
+    def __init__(self, file: FileIO, source: str | None) -> None:
+        self._file, self._path, self._source = file, Path(file.name), source
         self._fields: dict[str, _Field] = {}
         self._record: np.dtype[Any] = np.dtype([])
         self._header_size = self._steps = 0
@@ -57,21 +63,35 @@ class ArchiveSink:
         """Pack the archive. If that fails, the file stays as it is."""
         with self._file:
             if self._steps and not self._file.closed:
-                with replacing(self._path) as scratch:
-                    self._pack(scratch)
-                    self._file.close()  # Windows cannot replace an open file
+                try:
+                    with self._rewriting() as packed:
+                        self._pack(packed)
+                except _MovedError as error:
+                    warn_user(str(error))
+
+    @contextlib.contextmanager
+    def _rewriting(self) -> Iterator[IO[bytes]]:
+        """Yield a file that then takes the place of ours, but never of another recording."""
+        with replacing(self._path) as scratch:
+            with naming_last(scratch) as file:
+                yield file
+            ours = os.fstat(self._file.fileno())
+            if self._path.exists() and not os.path.samestat(ours, self._path.stat()):
+                raise _MovedError(
+                    f"{self._path} now names another file, so this recording stays where it was "
+                    "moved to, unpacked. Give each recorder its own path."
+                )
+            self._file.close()  # Windows cannot replace an open file
 
     def _start_with(self, record: np.dtype[Any]) -> None:
         """Write the header. A late mask or state, or a longer name, means copying the file."""
         header = _header(record, self._steps)
         if self._steps:
-            with replacing(self._path) as scratch, scratch.open("wb") as wider:
+            with self._rewriting() as wider:
                 wider.write(header)
                 for chunk in self._chunks():
                     columns = {key: chunk[key] for key in self._fields}
                     wider.write(_records(record, columns, len(chunk)))
-                wider.flush()
-                self._file.close()
             self._file = FileIO(self._path, "r+")
         else:
             append_whole(self._file, header, 0)
@@ -86,8 +106,8 @@ class ArchiveSink:
                 self._file.read(size * min(most, self._steps - start)), self._record
             )
 
-    def _pack(self, path: Path) -> None:
-        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    def _pack(self, file: IO[bytes]) -> None:
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for key, dtype, shape in self._fields.values():
                 with archive.open(f"{key}.npy", "w") as member:
                     if key == "source":

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from io import FileIO
 from typing import Any
 
 import msgspec
@@ -209,11 +209,8 @@ def _numbers(key: str, value: Any) -> Array:
 class LineSink:
     """Appends whole lines as they come, so that the file outlives a crash."""
 
-    def __init__(self, path: Path, source: str | None) -> None:
-        self._file, self._source = (
-            path.open("wb", buffering=0),
-            {"source": source} if source else {},
-        )
+    def __init__(self, file: FileIO, source: str | None) -> None:
+        self._file, self._source = file, {"source": source} if source else {}
         self._text_size = self._steps = 0
         self._widths: dict[str, int] = {}
 

@@ -1,9 +1,11 @@
 """Writing a trace: all at once, or as its steps happen."""
 
 import contextlib
+import itertools
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from io import FileIO
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from bridge.arrays import Array
 from bridge.errors import BridgeError, brief, listing, warn_user
-from bridge.files import StrPath, as_path, replacing
+from bridge.files import StrPath, as_path, backup_names, is_folder, replacing, writing
 from bridge.limits import MAX_TRACE_BYTES, MAX_TRACE_STEPS
 from bridge.traces.archive_sink import ArchiveSink
 from bridge.traces.json_lines import LineSink
@@ -45,13 +47,13 @@ class TraceWriter:
         self._sink: _Sink | None = None
         self._first_rows: dict[str, Array] = {}
         self._lock = threading.Lock()
-        if self.path.is_dir():
+        if is_folder(self.path):
             raise BridgeError(f"{self.path}: expected a file's path, got a folder.")
-        with self._writing():
+        with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.path.parent).close()
-            if new_name and self.path.is_file() and not self.path.stat().st_size:
-                self.path.unlink()  # a placeholder, as mktemp makes
+            if self.path.is_file() and not self.path.stat().st_size:
+                self.path.unlink(missing_ok=True)  # a placeholder, as mktemp makes
 
     def add(
         self,
@@ -71,7 +73,7 @@ class TraceWriter:
 
     def close(self) -> None:
         """Finish the file. Closing twice is harmless."""
-        with self._lock, self._writing():
+        with self._lock, writing(self.path):
             sink, self._sink, self._closed = self._sink, None, True
             if sink:
                 sink.close()
@@ -86,7 +88,7 @@ class TraceWriter:
 
     def _append(self, trace: Trace) -> bool:
         columns, steps = trace.columns, len(trace)
-        with self._lock, self._writing():
+        with self._lock, writing(self.path):
             if self._closed:
                 raise BridgeError(f"{self.path}: the trace is already closed.", "closed")
             if self.full:
@@ -94,23 +96,22 @@ class TraceWriter:
             self._check_like_earlier(columns)
             # Stays set if the disk fails part-way, so that no step lands after a torn one.
             self.full = True
-            self._sink = self._sink or self._begin()
+            self._sink = self._sink or self._sink_type(self._open(), self._source)
             fits = self.steps + steps <= MAX_TRACE_STEPS
             if fits and self._sink.add(columns, steps, MAX_TRACE_BYTES):
                 self.steps, self.full = self.steps + steps, False
             return not self.full
 
-    def _begin(self) -> _Sink:
+    def _open(self) -> FileIO:
         path = self.path
-        if self._sink_type is LineSink and path.is_fifo():
-            pass  # another program reads the lines as they come
-        elif self._new_name:
-            self.path = _claim(lambda number: variant(path, str(number)) if number > 1 else path)
-        elif path.exists() and path.stat().st_size:
-            backup = _claim(lambda number: Path(f"{path}.bak{number if number > 1 else ''}"))
-            path.replace(backup)
-            warn_user(f"{path} already existed, and is kept as {backup.name}.")
-        return self._sink_type(self.path, self._source)
+        if self._sink_type is LineSink and (path.is_fifo() or path.is_char_device()):
+            return FileIO(path, "w")  # another program reads the lines as they come
+        if not self._new_name:
+            return _create_first(_vacating(path))
+        numbered = (variant(path, str(number)) for number in itertools.count(2))
+        file = _create_first(itertools.chain([path], numbered))
+        self.path = Path(file.name)
+        return file
 
     def _check_like_earlier(self, columns: dict[str, Array]) -> None:
         changed = [k for k in self._first_rows.keys() ^ columns.keys() if default_value(k) is None]
@@ -131,21 +132,15 @@ class TraceWriter:
         for key in columns.keys() - self._first_rows.keys():
             self._first_rows[key] = columns[key][:1].copy()
 
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise BridgeError(
-                f"{self.path}: cannot be written ({error.strerror}). Choose another place."
-            ) from None
-
 
 def write_trace(path: StrPath, trace: Trace) -> None:
     """Write a whole trace, atomically, in the format that the path's extension names."""
     path = as_path(path, "trace")
     sink_type = _sink_for(path)
-    with replacing(path) as scratch, contextlib.closing(sink_type(scratch, trace.source)) as sink:
+    with (
+        replacing(path) as scratch,
+        contextlib.closing(sink_type(FileIO(scratch, "x+"), trace.source)) as sink,
+    ):
         columns = {key: np.asarray(column) for key, column in trace.columns.items()}
         if len(trace) > MAX_TRACE_STEPS or not sink.add(columns, len(trace), MAX_TRACE_BYTES):
             raise BridgeError(
@@ -160,16 +155,27 @@ def variant(path: Path, label: str) -> Path:
     return path.with_name(f"{path.stem}.{label}{path.suffix}")
 
 
-def _claim(name: Callable[[int], Path]) -> Path:
-    """Create the first of `name(1)`, `name(2)`, ... that is free. Two processes never get one."""
-    number = 1
+def _create_first(names: Iterator[Path]) -> FileIO:
+    """Open the first of `names` that is free. Two processes never get the same file."""
     while True:
+        with contextlib.suppress(FileExistsError):
+            return FileIO(next(names), "x+")
+
+
+def _vacating(path: Path) -> Iterator[Path]:
+    """`path` again and again, each time after moving what holds that name to a backup."""
+    while True:
+        yield path
+        with _create_first(backup_names(path)) as placeholder:
+            backup = Path(placeholder.name)
         try:
-            name(number).touch(exist_ok=False)
-        except FileExistsError:
-            number += 1
+            path.replace(backup)
+        except OSError as error:
+            backup.unlink()
+            if not isinstance(error, FileNotFoundError):  # another recorder may just have moved it
+                raise
         else:
-            return name(number)
+            warn_user(f"{path} already existed, and is kept as {backup.name}.")
 
 
 def _arrays(values: Mapping[str, ArrayLike]) -> dict[str, Array]:

@@ -1,6 +1,10 @@
 import json
+import os
+import sys
 import threading
 import tracemalloc
+import warnings
+import zipfile
 
 import numpy as np
 import pytest
@@ -100,6 +104,39 @@ def test_older_files_are_kept_as_backups(tmp_path, suffix):
             writer.add({"x": [1.0]}, {"a": [action]})
     assert (tmp_path / f"t{suffix}.bak").read_text() == "oldest"
     assert [read_trace(f"{path}{end}").actions["a"][0] for end in (".bak2", "")] == [0, 1]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows refuses to rename an open file")
+@pytest.mark.parametrize("name", ["t.npz", "t.jsonl"])
+def test_two_recorders_of_one_name_both_keep_their_steps(tmp_path, name):
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", UserWarning)
+        with TraceWriter(tmp_path / name) as first, TraceWriter(tmp_path / name) as second:
+            for _ in range(2):
+                first.add({"x": [1.0]}, {"a": [1]})
+                second.add({"x": [2.0]}, {"a": [2]})
+    kept = {path.name: read_trace(path).actions["a"].tolist() for path in tmp_path.iterdir()}
+    assert kept == {f"{name}.bak": [1, 1], name: [2, 2]}
+    assert f"kept as {name}.bak" in str(warned[0].message)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can write a file with no name")
+def test_a_kill_while_packing_would_leave_only_the_recording(tmp_path, monkeypatch):
+    try:
+        os.close(os.open(tmp_path, os.O_TMPFILE | os.O_WRONLY))
+    except OSError:
+        pytest.skip("this file system cannot write a file with no name")
+    listings, open_member = [], zipfile.ZipFile.open
+
+    def looking(*arguments):
+        listings.append([(path.name, len(read_trace(path))) for path in tmp_path.iterdir()])
+        return open_member(*arguments)
+
+    monkeypatch.setattr(zipfile.ZipFile, "open", looking)
+    with TraceWriter(tmp_path / "t.npz") as writer:
+        writer.add({"x": [1.0]}, {"a": [1]})
+    assert listings == [[("t.npz", 1)]] * 2
+    assert zipfile.is_zipfile(tmp_path / "t.npz")
 
 
 def test_threads_never_tear_a_step(tmp_path):
