@@ -1,5 +1,6 @@
 """`inspect` and `init`."""
 
+import contextlib
 import json
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import bridge
 from tests.support.corpus import Case
 from tests.support.graphs import save_echo, save_graph
+from tests.support.peers import Peer, json_request, running
 
 MIXED = Case("godot-rllib-mixed")
 SPACE = json.dumps(
@@ -50,6 +52,23 @@ def test_inspect_names_the_source(cli, tmp_path):
     cli("init", case.model, *case.flags)
     assert "Spec from: the sidecar" in cli("inspect", case.model).out
     assert "Spec from: the reader" in cli("inspect", case.model, *case.flags).out
+
+
+NORMALISED_INSIDE = {"rslrl-mlp": True, "mlagents-v3-continuous-norm": True, "sb3-ppo-box": False}
+
+
+@pytest.mark.parametrize(("name", "is_inside"), NORMALISED_INSIDE.items())
+def test_inspect_asks_for_raw_values_where_the_normaliser_is_inside(cli, name, is_inside):
+    assert (
+        "Send raw values" in cli("inspect", Case(name).model, *Case(name).flags).out
+    ) == is_inside
+
+
+@pytest.mark.parametrize(("name", "is_inside"), NORMALISED_INSIDE.items())
+def test_describe_asks_for_raw_values_where_the_normaliser_is_inside(name, is_inside):
+    with running(Case(name).load()) as server, contextlib.closing(Peer(server.address)) as peer:
+        (observation,) = peer.ask(json_request(op="describe"))["policy"]["observations"]
+    assert observation.get("send_raw", False) == is_inside
 
 
 def test_a_name_cannot_drive_the_terminal(cli):

@@ -15,7 +15,7 @@ from tests.support.corpus import Case, cases
 from tests.support.graphs import plain_spec, save_echo, save_graph
 
 
-def exported(path, low, high):
+def exported(cli, path, low, high):
     """As `export` leaves it: the sidecar inside the model, and beside it."""
     spec = plain_spec(
         (1,), 1, actions=(Action("a", Box((1,), low, high), "y", (0,), ("rescale",)),)
@@ -23,7 +23,7 @@ def exported(path, low, high):
     model = onnx.load(save_echo(path, 1))
     onnx.helper.set_model_props(model, {sidecar.METADATA_KEY: sidecar.to_text(spec)})
     onnx.save(model, path)
-    sidecar.write_sidecar(sidecar.sidecar_path(path), spec, sidecar.to_text(spec))
+    assert cli("init", path).code == 0
     return path
 
 
@@ -44,13 +44,13 @@ def quiet_action(model):
 
 
 @pytest.fixture
-def first(tmp_path):
-    return exported(tmp_path / "first.onnx", -2, 2)
+def first(cli, tmp_path):
+    return exported(cli, tmp_path / "first.onnx", -2, 2)
 
 
 @pytest.fixture
-def second(tmp_path):
-    return exported(tmp_path / "second.onnx", 0, 5)
+def second(cli, tmp_path):
+    return exported(cli, tmp_path / "second.onnx", 0, 5)
 
 
 def test_a_model_copied_over_another_is_read_by_its_own_sidecar(cli, first, second):
@@ -58,11 +58,20 @@ def test_a_model_copied_over_another_is_read_by_its_own_sidecar(cli, first, seco
     with pytest.warns(UserWarning, match=r"first\.bridge\.json differs in 'actions'") as caught:
         assert bridge.load(first).act([1])["a"] == 5
     assert caught[0].filename == __file__
-    for command in (["inspect"], ["bake"], ["compile", "--to", "gdscript", "--no-check"]):
-        assert cli(command[0], first, *command[1:]).err.startswith("warning: ")
     assert cli("init", first, "--force").code == 0
     assert quiet_action(first) == 5
     assert '"high": 2' in first.with_name("first.bridge.json.bak").read_text()
+
+
+@pytest.mark.parametrize(
+    "command", ["inspect", "bake", "compile --to gdscript --no-check", "decode --logits [1]"]
+)
+def test_a_command_notices_a_model_that_was_copied_over_another(cli, first, second, command):
+    shutil.copy(second, first)
+    result = cli(*command.split(), first)
+    assert result.code == 0
+    assert "warning: " in result.err
+    assert "first.bridge.json differs" in result.err
 
 
 def test_an_edit_for_this_model_wins_with_no_word(first):

@@ -209,15 +209,26 @@ def test_split_weights_are_watched_too(watched, model, tmp_path):
     assert server.scheduler.reload_error is None
 
 
-def test_an_edit_of_the_notes_leaves_agents_their_memory(watched, model):
-    server, local = watched(model), bridge.load(model)
-    agents = server.client.agent(), local.agent()
-    for row in OBS[:2]:
-        np.testing.assert_allclose(*(agent.act(row)["steer"] for agent in agents), atol=1e-6)
-        noted = local.spec.replace(assumptions=(f"Checked with {row}.",))
-        sidecar.write_sidecar(sidecar.sidecar_path(model), noted)
-        server.wait()
-    assert (server.client.revision, server.log) == (local.revision, [])
+def test_an_edit_of_the_notes_leaves_agents_their_memory(model, peers):
+    def is_refused():
+        return peer.stats()["policies"][0]["reload_error"] is not None
+
+    local, beside = bridge.load(model), sidecar.sidecar_path(model)
+    with (
+        serving(model, "--watch") as server,
+        bridge.connect(server.address, timeout=PATIENCE) as client,
+    ):
+        peer, agents = peers(server.address), (client.agent(), local.agent())
+        for agent in agents:
+            agent.act(OBS[0])
+        # The end of a refusal is the only sign that the server has read the edit.
+        beside.write_text("{")
+        wait_until(is_refused)
+        sidecar.write_sidecar(beside, local.spec.replace(assumptions=("Checked by eye.",)))
+        wait_until(lambda: not is_refused())
+        np.testing.assert_allclose(*(agent.act(OBS[1])["steer"] for agent in agents), atol=1e-6)
+        assert client.revision == local.revision
+        assert "reloaded" not in server.log
 
 
 def test_a_mask_cannot_become_required_while_games_play(watched, model):
