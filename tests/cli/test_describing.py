@@ -4,6 +4,7 @@ import contextlib
 import json
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
@@ -69,6 +70,12 @@ def test_describe_asks_for_raw_values_where_the_normaliser_is_inside(name, is_in
     with running(Case(name).load()) as server, contextlib.closing(Peer(server.address)) as peer:
         (observation,) = peer.ask(json_request(op="describe"))["policy"]["observations"]
     assert observation.get("send_raw", False) == is_inside
+
+
+def test_bake_prints_the_opset_of_its_file(cli, tmp_path):
+    printed = cli("bake", MIXED.model, *MIXED.flags, "-o", tmp_path / "baked.onnx").out
+    (opset,) = onnx.load(tmp_path / "baked.onnx").opset_import
+    assert f"in opset {opset.version}" in printed
 
 
 def test_a_name_cannot_drive_the_terminal(cli):

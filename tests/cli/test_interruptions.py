@@ -33,7 +33,7 @@ def test_a_full_disk_keeps_the_earlier_file(cli, tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     output = tmp_path / "baked.onnx"
-    assert "in opset 15" in cli("bake", CASE.model, "-o", output).out
+    assert cli("bake", CASE.model, "-o", output).code == 0
     before = output.read_bytes()
     monkeypatch.setattr(Path, "write_bytes", fills_up)
     result = cli("bake", CASE.model, "-o", output)

@@ -1,6 +1,7 @@
 """Input that is probably a mistake is answered as before, with one warning."""
 
 import contextlib
+import json
 import warnings
 
 import msgspec
@@ -75,6 +76,19 @@ def test_a_required_mask_is_never_left_out(call, is_remote):
             call(policy, obs, MASKED.part("mask", 0))
 
 
+def test_a_sidecar_that_is_edited_by_hand_can_require_masks(cli, tmp_path):
+    case, obs = MASKED.copy_to(tmp_path), MASKED.part("obs", 0)
+    assert cli("init", case.model).code == 0
+    path = case.model.with_suffix(".bridge.json")
+    document = json.loads(path.read_text())
+    document["actions"][0]["masks"] = "required"
+    path.write_text(json.dumps(document | {"format_version": 2}))
+    policy = bridge.load(case.model)
+    policy.act(obs, masks=MASKED.part("mask", 0))
+    with pytest.raises(bridge.BridgeError, match="as the sidecar requires"):
+        policy.act(obs)
+
+
 def test_a_required_mask_holds_for_any_client_and_for_a_host():
     policy, obs = with_masks(MASKED, "required"), MASKED.part("obs", [0])
     with running(policy) as server, contextlib.closing(Peer(server.address)) as peer:
@@ -85,17 +99,17 @@ def test_a_required_mask_holds_for_any_client_and_for_a_host():
 
 @each_call
 def test_pixels_of_0_to_255_warn_once_even_after_black_frames(call, warned):
-    policy, obs = with_masks(VISUAL, "optional"), VISUAL.part("obs", 0)
+    policy, obs, masks = VISUAL.load(), VISUAL.part("obs", 0), {"discrete": np.ones(3, bool)}
     image, vector = obs["obs_0"], obs["obs_1"]
     for fair in (0 * image, image, np.ones_like(image), 1.5 * image):
-        call(policy, {"obs_0": fair, "obs_1": vector + 100})
+        call(policy, {"obs_0": fair, "obs_1": vector + 100}, masks)
     assert not warned
     for _ in range(3):
-        call(policy, obs | {"obs_0": np.round(255 * image)})
+        call(policy, obs | {"obs_0": np.round(255 * image)}, masks)
     (warning,) = warned
     assert "'obs_0': expected an image of fractions" in str(warning.message)
     with pytest.raises(bridge.BridgeError, match="got inf"):
-        call(policy, obs | {"obs_0": image + np.inf})
+        call(policy, obs | {"obs_0": image + np.inf}, masks)
 
 
 def test_saving_over_another_policy_keeps_its_files_but_over_its_own_does_not(tmp_path, warned):

@@ -218,15 +218,14 @@ def test_an_edit_of_the_notes_leaves_agents_their_memory(model, peers):
         serving(model, "--watch") as server,
         bridge.connect(server.address, timeout=PATIENCE) as client,
     ):
-        peer, agents = peers(server.address), (client.agent(), local.agent())
-        for agent in agents:
-            agent.act(OBS[0])
+        peer, state = peers(server.address), client.step(OBS).state
         # The end of a refusal is the only sign that the server has read the edit.
         beside.write_text("{")
         wait_until(is_refused)
         sidecar.write_sidecar(beside, local.spec.replace(assumptions=("Checked by eye.",)))
         wait_until(lambda: not is_refused())
-        np.testing.assert_allclose(*(agent.act(OBS[1])["steer"] for agent in agents), atol=1e-6)
+        there, here = client.step(OBS, state=state), local.step(OBS, state=np.array(state))
+        np.testing.assert_allclose(there.state, here.state, atol=1e-6)
         assert client.revision == local.revision
         assert "reloaded" not in server.log
 
