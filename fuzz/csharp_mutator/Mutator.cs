@@ -66,7 +66,8 @@ void Run(string kind, byte[] input)
         var batch = new Batch(decoder.Description, Agents);
         var widths = PolicyBridge.Internal.Json.Parse(input, "seed", "seed")["outputs"].Items;
         decoder.Decode(batch, widths.DistinctBy(output => output["name"].AsString()).ToDictionary(
-            output => output["name"].AsString(), output => new float[Agents * Math.Min(output["width"].AsInt(0, int.MaxValue), 1000)]));
+            output => output["name"].AsString(),
+            output => Enumerable.Repeat(1f, Agents * Math.Min(output["width"].AsInt(0, int.MaxValue), 1000)).ToArray()));
         return;
     }
     Converse(input);
