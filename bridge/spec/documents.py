@@ -1,5 +1,6 @@
 """From JSON that people and engines wrote to typed records."""
 
+import math
 from typing import Any, TypeVar
 
 import msgspec
@@ -10,12 +11,14 @@ _T = TypeVar("_T")
 
 # Their values are our own words, in which letter case is forgiven. Names are never touched.
 _KEYWORD_FIELDS = {"type", "dtype", "rules", "side", "fill", "masks"}
+# Python writes these for "no bound". JSON has only null, so that is what a Spec holds.
+_UNBOUNDED = {"low": -math.inf, "high": math.inf, "clip": math.inf}
 
 
 def to_record(document: Any, kind: type[_T], source: str) -> _T:
-    """Convert parsed JSON, taking `3.0` for `3` and keywords in any case."""
+    """Convert parsed JSON, taking `3.0` for `3`, infinity for no bound, and keywords in any case."""
     try:
-        return msgspec.convert(_tidy(document, keyword=False), kind)
+        return msgspec.convert(_tidy(document), kind)
     except msgspec.ValidationError as error:
         problem = str(error).replace("`$.", "`").replace(" - at ", " at ")
         raise BridgeError(
@@ -26,11 +29,13 @@ def to_record(document: Any, kind: type[_T], source: str) -> _T:
         raise BridgeError(f"{source}: {error}") from None
 
 
-def _tidy(value: Any, *, keyword: bool) -> Any:
+def _tidy(value: Any, field: str = "") -> Any:
     if isinstance(value, dict):
-        return {key: _tidy(item, keyword=key in _KEYWORD_FIELDS) for key, item in value.items()}
+        return {key: _tidy(item, key) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_tidy(item, keyword=keyword) for item in value]
+        return [_tidy(item, field) for item in value]
     if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         return int(value)
-    return value.strip().lower() if keyword and isinstance(value, str) else value
+    if isinstance(value, float) and value == _UNBOUNDED.get(field):
+        return None
+    return value.strip().lower() if field in _KEYWORD_FIELDS and isinstance(value, str) else value

@@ -153,13 +153,12 @@ def _flattened(form: dict[str, Any], kind: str, where: str) -> dict[str, Any]:
     """A leaf with its nested lists made flat, as the sidecar holds them."""
     flat = {**form, "type": kind}
     if kind == "box":
-        for key, unbounded in (("low", -math.inf), ("high", math.inf)):
+        for key in ("low", "high"):
             entries, shape = _ravel(form.get(key), f"{where}: {key}")
             if len(shape) > 1 and shape != form.get("shape"):
                 raise BridgeError(
                     f"{where}: {key}: expected the shape {brief(form.get('shape'))}, got {shape}."
                 )
-            entries = [None if entry == unbounded else entry for entry in entries]
             flat[key] = entries if shape else entries[0]
     elif kind == "multi_discrete" and isinstance(form.get("nvec"), list):
         flat["nvec"], shape = _ravel(form["nvec"], f"{where}: nvec")

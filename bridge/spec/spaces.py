@@ -90,9 +90,11 @@ class Box(_Leaf, frozen=True, tag="box"):
     def __post_init__(self) -> None:
         for bound in (self.low, self.high):
             self._check_size(len(bound) if isinstance(bound, tuple) else self.size)
-        if not np.all(_numbers(self.low, -np.inf) <= _numbers(self.high, np.inf)):
+        lows, highs = _numbers(self.low, -np.inf), _numbers(self.high, np.inf)
+        if not np.all((lows <= highs) & (lows < np.inf) & (highs > -np.inf)):
             raise BridgeError(
-                f"expected low <= high, got low {brief(self.low)} and high {brief(self.high)}."
+                f"expected low <= high with a finite number in reach, got low {brief(self.low)} "
+                f"and high {brief(self.high)}. Write null for no bound."
             )
         if self.labels and not len(self.labels) == len(set(self.labels)) == self.size:
             raise BridgeError(

@@ -1,6 +1,7 @@
 import copy
 import functools
 import json
+import math
 from pathlib import Path
 
 import jsonschema
@@ -87,6 +88,8 @@ def changed(path, value):
         (["inputs", 0, "parts", 0, "steps", 0, "std"], 0, "above 0"),
         (["inputs", 1, "parts", 0, "steps", 0, "axes"], [0, 1], "an order of 3 axes"),
         (["inputs", 2, "actions"], ["move"], "masked action"),
+        (["observations", 0, "space", "low"], math.inf, "got low inf and high None"),
+        (["observations", 0, "space", "high"], [1, -math.inf], "a finite number in reach"),
         (["decision_period"], 0, "`decision_period`"),
     ],
 )
@@ -94,6 +97,19 @@ def test_a_bad_edit_is_refused_with_the_file_and_the_field(path, value, words):
     with pytest.raises(BridgeError, match=r"^m\.bridge\.json: ") as refusal:
         sidecar.from_document(changed(path, value), "m.bridge.json")
     assert words in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("path", "infinite", "null"),
+    [
+        (["observations", 0, "space", "low"], -math.inf, None),
+        (["observations", 0, "space", "high"], [1, math.inf], [1, None]),
+        (["inputs", 0, "parts", 0, "steps", 0, "clip"], math.inf, None),
+    ],
+)
+def test_pythons_infinity_is_no_bound(path, infinite, null):
+    written = sidecar.from_text(json.dumps(changed(path, infinite)), "file")
+    assert written == sidecar.from_document(changed(path, null), "file")
 
 
 def paths(value, path=()):
