@@ -1,3 +1,5 @@
+import gc
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -16,6 +18,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+# Each core has a worker of its own, so a library's pool of threads would only take turns with it.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    """Torch and the tests' own tables last the whole run, so the collector need not visit them."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,13 +1,14 @@
 """The `policy-bridge` command. Each subcommand has a module, and imports its work when it runs."""
 
 import contextlib
+import functools
 import io
 import itertools
 import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated
 
 import typer
@@ -86,7 +87,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         _refuse_split_json(sys.argv[1:] if arguments is None else arguments)
         with _plain_warnings(), _unwinding_on_sigterm():
-            app(arguments, prog_name="policy-bridge")
+            _command()(arguments, prog_name="policy-bridge")
     except BridgeError as error:
         warn(f"error: {error}")
         sys.exit(BAD_INPUT)
@@ -94,6 +95,12 @@ def main(arguments: list[str] | None = None) -> None:
         place = f"{error.filename}: " if error.filename else ""
         warn(f"error: {place}{error.strerror or error}. Make room or access, and run it again.")
         sys.exit(BAD_INPUT)
+
+
+@functools.cache
+def _command() -> Callable[..., object]:
+    """Calling `app` would read every signature again, which takes longer than most commands."""
+    return typer.main.get_command(app)
 
 
 def _refuse_split_json(arguments: list[str]) -> None:

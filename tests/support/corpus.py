@@ -1,5 +1,7 @@
 """The exports in tests/corpus, with their trainers' own answers."""
 
+import functools
+import io
 import json
 import shutil
 from dataclasses import dataclass
@@ -18,6 +20,11 @@ READING = ROOT / "reading"
 
 def gym_space(form):
     return to_gym(parse_spaces(form, "test", "bare"))
+
+
+@functools.lru_cache(maxsize=4)
+def _arrays_in(archive):
+    return dict(np.load(io.BytesIO(archive)))
 
 
 @dataclass(frozen=True)
@@ -50,8 +57,7 @@ class Case:
 
     @property
     def trace(self):
-        with np.load(self.trace_path) as archive:
-            return dict(archive)
+        return {key: rows.copy() for key, rows in _arrays_in(self.trace_path.read_bytes()).items()}
 
     @property
     def given(self):
