@@ -91,8 +91,8 @@ class RemotePolicy(Policy):
         layout = self._layouts.get(_ONE_PLAIN_AGENT)
         if not (is_plain and layout and (arrays := self._ready_to_send(obs, 0))):
             return super().act(obs, masks=masks, seed=seed)
-        plan, reply = self._exchange(layout, arrays, NO_SEED, 1)
-        actions = {}
+        plan, message = self._exchange(layout, arrays, NO_SEED, 1)
+        actions, reply = {}, bytearray(message)
         for name, shape, dtype, start in plan.first_row:
             value = np.ndarray(shape, dtype, reply, start)
             actions[name] = value.item() if not shape and dtype.kind == "i" else value
@@ -131,7 +131,9 @@ class RemotePolicy(Policy):
             arrays = [*arrays, state]
         key = agents, state is None, revision, masks and tuple(masks), extras
         layout = self._layouts.get(key) or self._plan_request(key, batch, arrays)
-        plan, reply = self._exchange(layout, arrays, NO_SEED if seed is None else seed, agents)
+        plan, message = self._exchange(layout, arrays, NO_SEED if seed is None else seed, agents)
+        reply = _Reply(message)
+        reply.revision = plan.revision
         tensors = plan.layout.unpack(reply)
         return Step(
             {name: tensors[place] for name, place in plan.actions},
@@ -171,16 +173,14 @@ class RemotePolicy(Policy):
 
     def _exchange(
         self, layout: MessageLayout, arrays: list[Array], seed: int, agents: int
-    ) -> tuple[_ReplyPlan, _Reply]:
+    ) -> tuple[_ReplyPlan, bytes]:
         message, header = self._caller.call(layout, arrays, seed)
         plan = self._reply_plans[header]
         if plan.agents != agents or len(message) != plan.layout.size:
             raise self._caller.bad_reply(f"it does not hold one row for each of {agents} agents")
         if plan.revision != self.revision:
             self._adopt(*self._describe())
-        reply = _Reply(message)
-        reply.revision = plan.revision
-        return plan, reply
+        return plan, message
 
     def _describe(self) -> tuple[Spec, str]:
         reply = self._caller.ask("describe", self._name)

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,19 @@ class LocalPolicy(Policy):
     def act(self, obs: Any, *, masks: Masks | None = None, seed: int | None = None) -> Actions:
         actions = self.runner.act(obs) if masks is None and seed is None else None
         return actions or super().act(obs, masks=masks, seed=seed)
+
+    def step(
+        self,
+        obs: Any,
+        *,
+        state: Any = None,
+        masks: Masks | None = None,
+        seed: int | None = None,
+        extras: Sequence[str] = (),
+    ) -> Step:
+        is_plain = state is masks is seed is None and type(extras) is tuple and not extras
+        step = self.runner.step(obs) if is_plain else None
+        return step or self.run(self.checker.batch(obs, state, masks, seed, extras))
 
     def run(self, batch: Batch) -> Step:
         return self.runner.run(batch)

@@ -18,6 +18,8 @@ from bridge.runtimes.layout import Slot
 from bridge.spec import Box, Spec
 
 _FLOAT32 = np.dtype(np.float32)
+# An observation's name, buffer, type and shape, and what copies a list into it.
+_Input = tuple[str, Array, np.dtype[Any], Shape, Any]
 
 
 def can_bind(plain: BatchSession, hardware: Hardware) -> bool:
@@ -56,9 +58,10 @@ class BoundSession:
         self._readers = [(name, _reader(rows)) for name, rows in self._actions]
         exposed = [*self._observations, self._state_out, *(rows for _, rows in self._actions)]
         self._never_infinite = [a for a in exposed if a is not None and a.dtype == _FLOAT32]
-        self._inputs = [
-            (observation.name, buffer[0, ...], buffer.dtype, buffer.shape[1:], _packer(buffer))
-            for observation, buffer in zip(spec.observations, self._observations, strict=True)
+        named = list(zip(spec.observation_spaces.leaves, self._observations, strict=True))
+        self._with_rows = [(name, rows, rows.dtype, rows.shape, None) for name, rows in named]
+        self._without_rows = [
+            (name, rows[0, ...], rows.dtype, rows.shape[1:], _packer(rows)) for name, rows in named
         ]
         fields = zip(checker.observations.values(), self._observations, strict=True)
         self._images = [(field, buffer) for field, buffer in fields if field.usual_square < inf]
@@ -71,23 +74,16 @@ class BoundSession:
 
     def act(self, obs: Any) -> Actions | None:
         """Answer arrays of the right type and shape, or flat lists of the right length."""
-        inputs = self._inputs
-        if type(obs) is not dict:
-            obs = {inputs[0][0]: obs}
-        if len(obs) != len(inputs) or not self._takes_unchecked or self._checker.mask_needs:
-            return None
-        for name, buffer, dtype, shape, pack in inputs:
-            value = obs.get(name)
-            if type(value) is ndarray and value.dtype is dtype and value.shape == shape:
-                buffer[...] = value
-            elif not (type(value) is list and pack and pack(value)):
-                return None
-        if not self._run():
+        if not (self._take(obs, self._without_rows) and self._run()):
             return None
         actions = {}
         for name, read in self._readers:  # a comprehension costs a call before Python 3.12
             actions[name] = read()
         return actions
+
+    def step(self, obs: Any) -> Step | None:
+        """Answer arrays of the right type and shape that have one row."""
+        return self._result() if self._take(obs, self._with_rows) and self._run() else None
 
     def act_into(self, rows: tuple[Sequence[Array], Sequence[Array]]) -> bool:
         """Read the observations' rows, and fill in those of the actions."""
@@ -104,14 +100,29 @@ class BoundSession:
             index += 1  # noqa: SIM113
         return True
 
-    def step(self, batch: Batch) -> Step | None:
+    def run(self, batch: Batch) -> Step | None:
         """Answer a checked batch of one agent."""
         for buffer, value in zip(self._observations, batch.observations):  # noqa: B905
             buffer[...] = value
         if self._state_in is not None:
             self._state_in[...] = 0 if batch.state is None else batch.state
-        if not self._run():
-            return None
+        return self._result() if self._run() else None
+
+    def _take(self, obs: Any, inputs: list[_Input]) -> bool:
+        """Copy in observations that need no converting. `_run` looks at their numbers."""
+        if type(obs) is not dict:
+            obs = {inputs[0][0]: obs}
+        if len(obs) != len(inputs) or not self._takes_unchecked or self._checker.mask_needs:
+            return False
+        for name, buffer, dtype, shape, pack in inputs:
+            value = obs.get(name)
+            if type(value) is ndarray and value.dtype is dtype and value.shape == shape:
+                buffer[...] = value
+            elif not (type(value) is list and pack and pack(value)):
+                return False
+        return True
+
+    def _result(self) -> Step:
         actions = {}
         for name, rows in self._actions:
             actions[name] = rows.copy()

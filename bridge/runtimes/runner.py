@@ -44,6 +44,10 @@ class Runner:
         """One agent's actions from unchecked input. None means: check it, and call `run`."""
         return self._on_bound_buffers(BoundSession.act, obs)
 
+    def step(self, obs: Any) -> Step | None:
+        """As `act`, for arrays of one row."""
+        return self._on_bound_buffers(BoundSession.step, obs)
+
     def act_into(self, observations: Sequence[Array], actions: Sequence[Array]) -> bool:
         """As `act`, between a caller's own rows, which have the Spec's order and shapes."""
         return bool(self._on_bound_buffers(BoundSession.act_into, (observations, actions)))
@@ -54,7 +58,7 @@ class Runner:
             raise stale_state(revision, self.revision)
         if masks is not None or seed is not None or extras:
             return self._session(CallKind(masks is not None, seed is not None, extras)).run(batch)
-        step = self._on_bound_buffers(BoundSession.step, batch) if agents == 1 else None
+        step = self._on_bound_buffers(BoundSession.run, batch) if agents == 1 else None
         return step or self.plain.run(batch)
 
     def _on_bound_buffers(

@@ -73,11 +73,10 @@ def answer(policy: Policy, requests: list[Request], record: Recorder | None) -> 
         # Before the checks, which would blame a replaced policy's state for its size.
         if state is not None and plan.revision not in (None, policy.revision):
             raise stale_state(plan.revision, policy.revision)
-        batch = policy.checker.batch(obs, state, masks, first.seed, plan.extras)
-        step = policy.run(batch)
+        step = policy.step(obs, state=state, masks=masks, seed=first.seed, extras=plan.extras)
         outcome = Outcome(requests, step_replies(requests, step), step)
         if record is not None:
-            end = 0
+            batch, end = policy.checker.batch(obs, state, masks), 0
             for request in requests:
                 start, end = end, end + (request.plan.agents if len(requests) > 1 else batch.agents)
                 record(Answered(request.route[0], policy.spec, batch, step, slice(start, end)))

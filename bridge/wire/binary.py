@@ -90,7 +90,7 @@ class MessageLayout:
     def pack_many(self, ids: Sequence[int], arrays: Sequence[Array]) -> list[Any]:
         """A reply for each id. The arrays hold the rows of one reply after another."""
         if len(ids) == 1:
-            return [b"".join(self.parts(ids[0], 0, arrays))]
+            return [self.pack(ids[0], 0, arrays)]
         start_of_each = PREFIX.pack(MAGIC, VERSION, len(self.header), 0, 0) + self.header
         block = bytearray(start_of_each.ljust(self.size, b"\0")) * len(ids)
         table = np.frombuffer(block, self._record)
@@ -103,7 +103,10 @@ class MessageLayout:
 
     def unpack(self, message: Message | bytearray) -> list[Array]:
         """The tensors of a message of this header and size, as views of it."""
-        return [np.ndarray(shape, dtype, message, start) for shape, dtype, start in self.views]
+        arrays = []
+        for shape, dtype, start in self.views:  # a comprehension costs a call before Python 3.12
+            arrays.append(np.ndarray(shape, dtype, message, start))
+        return arrays
 
     def unpack_many(self, messages: Sequence[Message]) -> list[Array]:
         """The tensors of several such messages, joined row by row."""

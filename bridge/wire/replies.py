@@ -40,18 +40,22 @@ def step_replies(requests: Sequence[Request], step: Step) -> list[bytes]:
     if step.extras:
         arrays += step.extras.values()
     if len(requests) == 1:
-        return _replies(requests[0].plan, [requests[0].id], step, arrays)
+        request = requests[0]
+        if request.plan.layout is None:
+            return [_json_reply(request.id, step, arrays)]
+        return [b"".join(_layout(request.plan, step, arrays).parts(request.id, 0, arrays))]
     replies, end = [], 0
     for plan, alike in by_plan(requests):
         start, end = end, end + plan.agents * len(alike)
-        ids = [request.id for request in alike]
-        replies += _replies(plan, ids, step, [array[start:end] for array in arrays])
+        ids, share = [request.id for request in alike], [array[start:end] for array in arrays]
+        if plan.layout is None:
+            replies.append(_json_reply(ids[0], step, share))
+        else:
+            replies += _layout(plan, step, share).pack_many(ids, share)
     return replies
 
 
-def _replies(plan: RequestPlan, ids: list[int], step: Step, arrays: list[Array]) -> list[bytes]:
-    if plan.layout is None:
-        return [_json_reply(ids[0], step, arrays)]
+def _layout(plan: RequestPlan, step: Step, arrays: list[Array]) -> MessageLayout:
     reply = plan.reply
     # The shape of an extra may depend on the numbers, so its layout is never reused.
     if reply is None or reply[0] != step.revision or step.extras:
@@ -61,7 +65,7 @@ def _replies(plan: RequestPlan, ids: list[int], step: Step, arrays: list[Array])
         share = {name: rows[: plan.agents] for name, rows in zip(names, arrays, strict=True)}
         layout = MessageLayout.of({"ok": True, "revision": step.revision}, share)
         reply = plan.reply = step.revision, layout
-    return reply[1].pack_many(ids, arrays)
+    return reply[1]
 
 
 def _json_reply(request_id: int, step: Step, arrays: list[Array]) -> bytes:

@@ -150,7 +150,7 @@ def test_an_unforeseen_operator_is_refused_by_name(cli, tmp_path):
     model = made_up.save(tmp_path / "m.onnx", graph, made_up.plain_spec(3, 3), axis=np.array(1))
     result = cli("bake", model)
     assert result.code == 2
-    assert "the operator CumSum" in result.err
+    assert "the operator CumSum (node 'y')" in result.err
 
 
 @pytest.mark.parametrize("output", ["adder.onnx", "adder.bridge.json", "stale.onnx", ".", "a.gd"])

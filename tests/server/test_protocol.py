@@ -285,7 +285,7 @@ def test_a_fault_of_ours_is_an_error_reply(peers):
     policy = CASES["plain"].load()
     with running({"plain": policy}) as server:
         peer = peers(server.address)
-        policy.run = lambda batch: 1 / 0
+        policy.step = lambda obs, **options: 1 / 0
         assert peer.ask(json_request(obs=OBS))["error"]["code"] == "internal"
-        del policy.run
+        del policy.step
         assert_still_serving(peer)

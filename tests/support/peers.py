@@ -36,14 +36,14 @@ class Gate:
     def __init__(self, policy):
         self.reached, self._open = threading.Event(), threading.Event()
         self.sizes = []
-        self._run, policy.run = policy.run, self._gated
+        self._step, policy.step = policy.step, self._gated
         self._open.set()
 
-    def _gated(self, batch):
-        self.sizes.append(batch.agents)
+    def _gated(self, obs, **options):
+        self.sizes.append(len(next(iter(obs.values()))))
         self.reached.set()
         assert self._open.wait(PATIENCE)
-        return self._run(batch)
+        return self._step(obs, **options)
 
     @contextlib.contextmanager
     def shut(self):
