@@ -19,9 +19,17 @@ var random = new Random(0);
 var seeds = Directory.GetFiles(args[0]).Order().Select(path => (Kind: Path.GetExtension(path), Bytes: File.ReadAllBytes(path))).ToArray();
 var findings = new HashSet<string>();
 long runs = 0, accepted = 0;
-foreach (var seed in seeds)
+// A refused seed would leave the rest of the code unvisited. A sidecar may still refuse our made-up outputs.
+foreach ((string kind, byte[] seed) in seeds)
 {
-    Run(seed.Kind, seed.Bytes);
+    if (kind == ".json")
+    {
+        _ = new ActionDecoder(Encoding.UTF8.GetString(seed));
+    }
+    else
+    {
+        Converse(seed);
+    }
 }
 for (var clock = Stopwatch.StartNew(); clock.Elapsed.TotalSeconds < double.Parse(args[1]); runs++)
 {
