@@ -1,5 +1,6 @@
 """From whatever a caller passed to an array of the right shape and type, or a refusal."""
 
+import inspect
 from math import inf, isfinite
 from typing import Any
 
@@ -9,12 +10,14 @@ from bridge.arrays import Array, Shape
 from bridge.errors import BridgeError, brief
 
 _FLOAT32 = np.dtype(np.float32)
+# Without the dispatch to other libraries' arrays, which takes as long as a small sum does.
+vdot = inspect.unwrap(np.vdot)
 
 
 def all_finite(array: Array) -> bool:
     """Whether a float array is free of NaN and infinity."""
     # One pass and no temporary. Huge finite numbers also overflow the sum, hence the second test.
-    return isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())
+    return isfinite(vdot(array, array)) or bool(np.isfinite(array).all())
 
 
 class CheckedField:
@@ -50,7 +53,7 @@ class CheckedField:
             raise self._misshapen(array.shape, unbatched=False)
         if self.dtype is _FLOAT32:
             converted = array if array.dtype is _FLOAT32 else self._as_float32(array)
-            if not float(np.vdot(converted, converted)) < self.usual_square * converted.size:
+            if not float(vdot(converted, converted)) < self.usual_square * converted.size:
                 self.check_large(array, converted)
             return converted
         return array if array.dtype == self.dtype else self._as_whole(array)

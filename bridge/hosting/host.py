@@ -5,11 +5,11 @@ import functools
 import json
 from typing import Any
 
-from bridge.arrays import Array
 from bridge.errors import BridgeError, first_line
 from bridge.hosting.shared_batch import LAYOUT_VERSION, view_batch
 from bridge.local_policy import LocalPolicy
 from bridge.policy import Policy
+from bridge.runtimes.bound_session import CallersRows
 from bridge.spec.description import describe
 
 _STEP = ctypes.CFUNCTYPE(
@@ -63,14 +63,17 @@ class Host:
 
 def _actor(policy: LocalPolicy) -> Any:
     @functools.lru_cache(_CACHED_VIEWS)
-    def rows(block: int) -> tuple[list[Array], list[Array]]:
+    def rows(block: int) -> CallersRows:
         shared = view_batch(policy.spec, block, 1, 1)
-        return list(shared.observations.values()), list(shared.actions.values())
+        actions = [(shared.actions[entry.name].ravel(), entry) for entry in policy.spec.actions]
+        return (
+            [row.ravel().data for row in shared.observations.values()],
+            [row.data if row.dtype == entry.dtype else row for row, entry in actions],
+        )
 
     def act(block: int, ticket: int) -> int:
         """Answers only when all is well; C# then asks `step`, which words the refusal."""
-        observations, actions = rows(block)
-        return ticket if policy.runner.act_into(observations, actions) else 0
+        return ticket if policy.runner.act_into(rows(block)) else 0
 
     return act
 

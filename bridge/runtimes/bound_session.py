@@ -7,15 +7,20 @@ from math import inf, isnan
 from typing import Any
 
 import numpy as np
-from numpy import ndarray, vdot
+from numpy import ndarray
 
 from bridge.arrays import Array, Shape
 from bridge.checking import Batch, Checker, all_finite
+from bridge.checking.numbers import vdot
 from bridge.models.sessions import Hardware, direct_bound_run
 from bridge.policy import Actions, Step
 from bridge.runtimes.batch_session import BatchSession
 from bridge.runtimes.layout import Slot
 from bridge.spec import Box, Spec
+
+# One agent's observations and actions, flat. A memoryview copies in half of numpy's time, but
+# cannot convert, so an action that is wanted in another type than the Spec's is an array.
+CallersRows = tuple[Sequence[memoryview], Sequence[Any]]
 
 _FLOAT32 = np.dtype(np.float32)
 # An observation's name, buffer, type and shape, and what copies a list into it.
@@ -56,6 +61,8 @@ class BoundSession:
         self._actions = [(name, _view(slot, outputs)) for name, slot in layout.actions.items()]
         self._state_out = None if layout.state is None else _view(layout.state, outputs)
         self._readers = [(name, _reader(rows)) for name, rows in self._actions]
+        self._observation_memory = [rows.ravel().data for rows in self._observations]
+        self._action_memory = [rows.ravel().data for _, rows in self._actions]
         exposed = [*self._observations, self._state_out, *(rows for _, rows in self._actions)]
         self._never_infinite = [a for a in exposed if a is not None and a.dtype == _FLOAT32]
         named = list(zip(spec.observation_spaces.leaves, self._observations, strict=True))
@@ -85,18 +92,20 @@ class BoundSession:
         """Answer arrays of the right type and shape that have one row."""
         return self._result() if self._take(obs, self._with_rows) and self._run() else None
 
-    def act_into(self, rows: tuple[Sequence[Array], Sequence[Array]]) -> bool:
+    def act_into(self, rows: CallersRows) -> bool:
         """Read the observations' rows, and fill in those of the actions."""
+        if not self._takes_unchecked or self._checker.mask_needs:
+            return False
         observations, actions = rows
         index = 0  # a counter costs less than zip or enumerate
-        for buffer in self._observations:
-            buffer[...] = observations[index]
+        for memory in self._observation_memory:
+            memory[:] = observations[index]
             index += 1  # noqa: SIM113
-        if not self._takes_unchecked or self._checker.mask_needs or not self._run():
+        if not self._run():
             return False
         index = 0
-        for _, result in self._actions:
-            actions[index][...] = result
+        for memory in self._action_memory:
+            actions[index][:] = memory
             index += 1  # noqa: SIM113
         return True
 

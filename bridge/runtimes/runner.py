@@ -1,10 +1,9 @@
 """A model and its Spec, with a session for each kind of call."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar
 
-from bridge.arrays import Array
 from bridge.checking import Batch, Checker
 from bridge.errors import BridgeError
 from bridge.lowering import VerifiedNetwork
@@ -12,7 +11,7 @@ from bridge.models import Model
 from bridge.models.sessions import GraphError, Hardware
 from bridge.policy import Actions, Step, stale_state
 from bridge.runtimes.batch_session import BatchSession
-from bridge.runtimes.bound_session import BoundSession, can_bind
+from bridge.runtimes.bound_session import BoundSession, CallersRows, can_bind
 from bridge.runtimes.layout import CallKind
 from bridge.spec import Spec
 from bridge.spec.description import revision_of
@@ -48,9 +47,9 @@ class Runner:
         """As `act`, for arrays of one row."""
         return self._on_bound_buffers(BoundSession.step, obs)
 
-    def act_into(self, observations: Sequence[Array], actions: Sequence[Array]) -> bool:
-        """As `act`, between a caller's own rows, which have the Spec's order and shapes."""
-        return bool(self._on_bound_buffers(BoundSession.act_into, (observations, actions)))
+    def act_into(self, rows: CallersRows) -> bool | None:
+        """As `act`, between a caller's own rows, which have the Spec's order and sizes."""
+        return self._on_bound_buffers(BoundSession.act_into, rows)
 
     def run(self, batch: Batch) -> Step:
         agents, _, state, masks, seed, extras, revision = batch

@@ -93,8 +93,8 @@ def test_a_required_mask_holds_for_any_client_and_for_a_host():
     policy, obs = with_masks(MASKED, "required"), MASKED.part("obs", [0])
     with running(policy) as server, contextlib.closing(Peer(server.address)) as peer:
         assert peer.ask(step_request("binary", obs))["error"]["code"] == "bad_mask"
-    actions = MASKED.part("action", [0])
-    assert not policy.runner.act_into(list(obs.values()), list(actions.values()))
+    actions = [rows.ravel() for rows in MASKED.part("action", [0]).values()]
+    assert not policy.runner.act_into(([rows.ravel().data for rows in obs.values()], actions))
 
 
 @each_call
