@@ -19,6 +19,7 @@ from benchmarks.harness import cores, held_to, report
 from benchmarks.other_languages import Round, take_turns
 from bridge.arrays import Array
 from bridge.compiler import toolchains
+from bridge.compiler.c_compilers import find_compiler
 from bridge.compiler.languages import CSHARP, C
 from bridge.compiler.unit import make_unit
 
@@ -38,7 +39,7 @@ def main() -> bool:
         (folder / "Timed.cs").write_text(CSHARP.print(make_unit(policy, "Timed")))
         (folder / "timed.c").write_text(C.print(make_unit(policy, "timed")))
         library = ["-O2", "-shared", "-fPIC", "timed.c", "-o", "libtimed.so"]
-        subprocess.run([toolchains.find_c_compiler(), *library], cwd=folder, check=True)
+        subprocess.run([*find_compiler("c"), *library], cwd=folder, check=True)
         managed = _build_for_mono(folder, folder / "Timed.cs")
         commands = {
             ".NET 8": toolchains.dotnet_program(folder),

@@ -41,7 +41,8 @@ def bake_for_ml_agents(policy: LocalPolicy, *, masks: bool = False) -> Baked:
     """ML-Agents always feeds masks, so `masks` changes nothing."""
     spec, builder = policy.spec, Builder()
     check_counted_from_zero(spec.actions, "ML-Agents")
-    convolved = _convolved_shapes(bake(policy).model)
+    has_image = any(len(entry.space.array_shape) == 3 for entry in spec.observations)
+    convolved = _convolved_shapes(bake(policy).model) if has_image else set()
     sensors = [Part(entry.name, _as_sensed(entry, convolved)) for entry in spec.observations]
     inputs: list[Input] = [ObservationInput(f"obs_{n}", (part,)) for n, part in enumerate(sensors)]
     observations = {

@@ -69,7 +69,7 @@ class Checker:
             for field, array in zip(fields.values(), arrays, strict=True):
                 self._same_rows(field, array, agents)
         if self.mask_needs:
-            self._check_mask_needs(masks)
+            self.check_mask_needs(masks)
         if state is masks is seed is None and type(extras) is tuple and not extras:
             return Batch(agents, arrays)
         checked_masks = None if masks is None else self.masks(masks, agents, unbatched=unbatched)
@@ -175,7 +175,8 @@ class Checker:
             )
         return self._same_rows(self._state, self._state.check(state, unbatched=False), agents)
 
-    def _check_mask_needs(self, masks: object) -> None:
+    def check_mask_needs(self, masks: object) -> None:
+        """Refuse the lack of a mask that is required, and warn once of one that training had."""
         given = {} if masks is None else masks
         if not (isinstance(given, Mapping) and given.keys() <= self._masks.keys()):
             return  # `masks` has a better refusal

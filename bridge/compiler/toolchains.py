@@ -13,10 +13,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bridge.compiler.c_compilers import build_program, find_compiler
+from bridge.compiler.c_compilers import build_program
 from bridge.compiler.printing import fill
-from bridge.compiler.processes import MissingToolError as MissingToolError
-from bridge.compiler.processes import build, find_tool, output_of
+from bridge.compiler.processes import MissingToolError, build, find_tool, output_of
 from bridge.compiler.record import read_record
 from bridge.errors import BridgeError
 
@@ -56,14 +55,6 @@ def find_dotnet() -> DotNet:
     return DotNet(str(Path(host).absolute()), sdk / "Roslyn" / "bincore" / "csc.dll", runtime)
 
 
-def find_c_compiler() -> str:
-    return find_compiler("c")[-1]
-
-
-def find_cpp_compiler() -> str:
-    return find_compiler("cpp")[-1]
-
-
 def godot_program(folder: Path, settings: str = "") -> list[str]:
     """Make `folder` a project, and return the command that runs its `driver.gd`."""
     godot = find_godot()
@@ -88,17 +79,12 @@ def dotnet_program(folder: Path) -> list[str]:
     return [dotnet.host, str(folder / "driver.dll")]
 
 
-def cpp_program(folder: Path, *options: str) -> list[str]:
-    """Build `driver.cpp` in `folder`, and return the command that runs it."""
-    return build_program("cpp", folder, options)
-
-
 def build_cpp(folder: Path, sources: Sequence[str]) -> list[str]:
     """Each builder writes the sources and a driver into `folder`, and returns how to run it."""
     includes = [f'#include "{file}"' for file in write_sources(folder, sources, ".hpp")]
     policies = [f"serve<::{class_in(source)}>," for source in sources]
     _write(folder / "driver.cpp", fill("driver.cpp.in", includes=includes, policies=policies))
-    return cpp_program(folder)
+    return build_program("cpp", folder)
 
 
 def build_c(folder: Path, sources: Sequence[str]) -> list[str]:

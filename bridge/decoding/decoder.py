@@ -48,12 +48,7 @@ class Decoder:
         rows = self.check(outputs)
         agents = len(next(iter(rows.values())))
         allowed = {} if masks is None else self._checker.masks(masks, agents) or {}
-        if missing := [name for name in self._checker.mask_needs if name not in allowed]:
-            raise BridgeError(
-                f"masks: expected one for {listing(missing)}, as the sidecar requires, got none. "
-                "Pass masks that are true for the allowed choices.",
-                "bad_mask",
-            )
+        self._checker.check_mask_needs(allowed)
         feeds = {f"raw/{name}": array for name, array in rows.items()}
         feeds |= {f"mask/{name}": mask for name, mask in allowed.items()}
         results = run_session(self._session(tuple(sorted(allowed))), None, feeds)

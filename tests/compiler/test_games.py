@@ -11,6 +11,7 @@ import pytest
 
 import bridge
 from bridge.compiler import toolchains
+from bridge.compiler.c_compilers import build_program
 from bridge.compiler.languages import CPP, CSHARP, GDSCRIPT
 from bridge.compiler.unit import make_unit
 from tests.compiler import zoos
@@ -140,7 +141,7 @@ def check_cpp(folder, *options):
     source = bridge.load(zoos.gambler(folder / "gambler.onnx"))
     (folder / "gambler.hpp").write_text(CPP.print(make_unit(source, "gambler")))
     gambler = source.agent(seed=2**53 - 1)
-    *lines, total = output_of(toolchains.cpp_program(folder, *CPP_OPTIONS, *options))
+    *lines, total = output_of(build_program("cpp", folder, [*CPP_OPTIONS, *options]))
     assert lines == [
         *NAMED_STEPS,
         "state: expected 1 numbers, got null.",

@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from bridge.compiler import toolchains
+from bridge.compiler.c_compilers import find_compiler
 from bridge.compiler.compiled_policy import CompiledPolicy
 from bridge.compiler.driver import Driver
 from bridge.compiler.languages import CPP, CSHARP, GDSCRIPT, C
@@ -20,8 +21,8 @@ LANGUAGES = [
 _FINDERS = {
     GDSCRIPT: toolchains.find_godot,
     CSHARP: toolchains.find_dotnet,
-    C: toolchains.find_c_compiler,
-    CPP: toolchains.find_cpp_compiler,
+    C: lambda: find_compiler("c")[-1],
+    CPP: lambda: find_compiler("cpp")[-1],
 }
 
 
