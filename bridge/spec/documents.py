@@ -16,7 +16,7 @@ _UNBOUNDED = {"low": -math.inf, "high": math.inf, "clip": math.inf}
 
 
 def to_record(document: Any, kind: type[_T], source: str) -> _T:
-    """Convert parsed JSON, taking `3.0` for `3`, infinity for no bound, and keywords in any case."""
+    """Convert parsed JSON, taking `3.0` for `3`, infinity for no bound and any letter case."""
     try:
         return msgspec.convert(_tidy(document), kind)
     except msgspec.ValidationError as error:
