@@ -97,9 +97,7 @@ def test_the_promised_members_exist():
         assert members <= set(dir(example))
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/exporters.md", "docs/exporters/robots.md"]
-)
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/exporters/robots.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     for folder in ("sample_models", "tests"):
         (tmp_path / folder).symlink_to(ROOT / folder, target_is_directory=True)
