@@ -35,7 +35,7 @@ for (var clock = Stopwatch.StartNew(); clock.Elapsed.TotalSeconds < double.Parse
 {
     (string kind, byte[] seed) = seeds[random.Next(seeds.Length)];
     byte[] input = kind == ".json" ? Mutate(seed) : random.Next(4) == 0 ? MutateBytes(seed) : MutateOneReply(seed);
-    long start = Stopwatch.GetTimestamp();
+    TimeSpan start = ProcessorTime();
     try
     {
         Run(kind, input);
@@ -48,13 +48,20 @@ for (var clock = Stopwatch.StartNew(); clock.Elapsed.TotalSeconds < double.Parse
     {
         Keep($"{error.GetType().Name} in {error.TargetSite}", error.ToString(), kind, input);
     }
-    if (Stopwatch.GetElapsedTime(start).TotalSeconds > 5)
+    if ((ProcessorTime() - start).TotalSeconds > 5)
     {
         Keep("slow", "an input took over 5 seconds", kind, input);
     }
 }
 Console.WriteLine($"{runs} inputs, {accepted} of them accepted, {findings.Count} findings");
 return findings.Count == 0 ? 0 : 1;
+
+// Not the clock, by which a busy machine would make any input slow.
+static TimeSpan ProcessorTime()
+{
+    using var process = Process.GetCurrentProcess();
+    return process.TotalProcessorTime;
+}
 
 void Keep(string cause, string details, string kind, byte[] input)
 {
