@@ -1,8 +1,8 @@
 extends SceneTree
 ## Times the node's whole tick against a loop that only calls the agents. See godot_tick.py.
 ##
-## Its one argument is a JSON object: the number of `agents`, and the node's properties for each
-## of the `routes`.
+## Its one argument is a JSON object: the number of `agents`, their `kinds`, and the node's
+## properties for each of the `routes`.
 
 const Bridge := preload("res://addons/policy_bridge/policy_bridge.gd")
 
@@ -17,7 +17,9 @@ func _initialize() -> void:
 	await physics_frame
 	var plan: Dictionary = JSON.parse_string(OS.get_cmdline_user_args()[0])
 	var timings := {}
-	var kinds := {"packed": Packer, "array": Controller, "ready": Walker}
+	var kinds := {
+		"packed": Packer, "array": Controller, "joined": Joiner, "kept": Keeper, "ready": Walker
+	}
 	for kind: String in plan.kinds:
 		var scene := Node.new()
 		root.add_child(scene)
@@ -96,6 +98,39 @@ class Walker:
 		jump = action.jump[0]
 		move = action.move[0]
 		turn = action.turn[0]
+
+
+## It changes a few numbers of an Array that it keeps.
+class Keeper:
+	extends Walker
+
+	var own := Vector3(randf(), randf(), randf())
+	var _obs := []
+
+	func _ready() -> void:
+		_obs = Array(distances)
+
+	func get_obs() -> Dictionary:
+		_obs[0] = own.x
+		_obs[1] = own.y
+		_obs[2] = own.z
+		return {"obs": _obs}
+
+
+## It joins a few numbers and the rays that a sensor already has, in a new Array.
+class Joiner:
+	extends Walker
+
+	var own := Vector3(randf(), randf(), randf())
+	var _rays := []
+
+	func _ready() -> void:
+		_rays = Array(distances.slice(3))
+
+	func get_obs() -> Dictionary:
+		var obs := [own.x, own.y, own.z]
+		obs.append_array(_rays)
+		return {"obs": obs}
 
 
 ## The least that works its numbers out: one multiplication each, into a packed array.

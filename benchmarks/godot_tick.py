@@ -19,24 +19,30 @@ _SCRIPT = Path(__file__).with_suffix(".gd")
 _AXIS = {"size": 1, "action_type": "continuous"}
 _ACTIONS = json.dumps(dict.fromkeys(("jump", "move", "turn"), _AXIS))
 _COMPILED = 2
-_ROUTES: dict[str, dict[str, Any]] = {
-    "server": {"model_path": "res://native.onnx"},
-    "native": {"model_path": "res://native.onnx", "runtime": _COMPILED},
-    "native, pipelined": {
-        "model_path": "res://native.onnx",
-        "runtime": _COMPILED,
-        "pipelined": True,
-    },
+_SERVER = {"model_path": "res://native.onnx"}
+_NATIVE = {"model_path": "res://native.onnx", "runtime": _COMPILED}
+_Routes = dict[str, dict[str, Any]]
+# An extension, once loaded, calls the agents of every policy. So each of these has its own Godot.
+_WITHOUT_EXTENSION: _Routes = {
+    "server": _SERVER,
     "script": {"model_path": "res://script.onnx", "runtime": _COMPILED},
+}
+_WITH_EXTENSION: _Routes = {
+    "server, with an extension loaded": _SERVER,
+    "native": _NATIVE,
+    "native, pipelined": {**_NATIVE, "pipelined": True},
 }
 _KINDS = {
     "packed": "fill a packed array",
     "array": "build an Array, as AIControllers do",
+    "joined": "join numbers that they have in a new Array",
+    "kept": "change three numbers of a kept Array",
     "ready": "compute nothing",
 }
-# Agents that compute nothing show the node's own cost. Building their action Dictionaries alone
-# takes about as long as their whole loop, so they have no target.
-_TARGETED = {(kind, route) for kind in ("packed", "array") for route in ("server", "native")}
+# The last two kinds show the node's own cost. Building their action Dictionaries alone takes
+# nearly as long as their whole loop, so they have no target.
+_TARGETED_KINDS = ("packed", "array", "joined")
+_TARGETED_ROUTES = ("server", "server, with an extension loaded", "native")
 
 
 def main() -> int:
@@ -46,13 +52,17 @@ def main() -> int:
     project = _make_project()
     met = []
     for agents, kinds in ((1000, list(_KINDS)), (1, ["packed"])):
-        for kind, timings in _time(godot, project, agents, kinds).items():
-            for route in _ROUTES:
-                is_targeted = agents > 1 and (kind, route) in _TARGETED
-                must, aim = (2, 1.25) if is_targeted else (None, None)
-                title = f"{agents:,} that {_KINDS[kind]}, {route}"
-                met.append(report(title, timings[route], timings["loop"], must=must, aim=aim))
+        for routes in (_WITHOUT_EXTENSION, _WITH_EXTENSION):
+            for kind, timings in _time(godot, project, agents, kinds, routes).items():
+                met += [_report(agents, kind, route, timings) for route in routes]
     return 0 if all(met) else 1
+
+
+def _report(agents: int, kind: str, route: str, timings: dict[str, Timing]) -> bool:
+    is_targeted = agents > 1 and kind in _TARGETED_KINDS and route in _TARGETED_ROUTES
+    must, aim = (2, 1.25) if is_targeted else (None, None)
+    title = f"{agents:,} that {_KINDS[kind]}, {route}"
+    return report(title, timings[route], timings["loop"], must=must, aim=aim)
 
 
 def _make_project() -> Path:
@@ -72,8 +82,10 @@ def _run(*arguments: str) -> None:
     subprocess.run([sys.executable, "-m", "bridge", *arguments], check=True, stdout=subprocess.PIPE)
 
 
-def _time(godot: str, project: Path, agents: int, kinds: list[str]) -> dict[str, dict[str, Timing]]:
-    plan = json.dumps({"agents": agents, "kinds": kinds, "routes": _ROUTES})
+def _time(
+    godot: str, project: Path, agents: int, kinds: list[str], routes: _Routes
+) -> dict[str, dict[str, Timing]]:
+    plan = json.dumps({"agents": agents, "kinds": kinds, "routes": routes})
     command = [godot, "--headless", "--script", str(_SCRIPT), "--", plan]
     output = subprocess.check_output(
         command, cwd=project, stderr=subprocess.STDOUT, text=True, timeout=300
@@ -82,8 +94,8 @@ def _time(godot: str, project: Path, agents: int, kinds: list[str]) -> dict[str,
         sys.exit(output)
     samples = json.loads(output.partition("timings ")[2].splitlines()[0])
     return {
-        kind: {route: summarize(times) for route, times in routes.items()}
-        for kind, routes in samples.items()
+        kind: {route: summarize(times) for route, times in by_route.items()}
+        for kind, by_route in samples.items()
     }
 
 
