@@ -11,7 +11,7 @@ import pytest
 import zmq
 
 from tests.conformance.driver import HASTY, PATIENT, SERVER_AWAY, UNREADABLE, eventually, refusal
-from tests.conformance.drivers import cpp, csharp
+from tests.conformance.drivers import cpp, csharp, godot
 from tests.conformance.peer import (
     COMMAND,
     HANDSHAKE,
@@ -29,6 +29,7 @@ from tests.conformance.peer import (
 ACTION = f"action/{Y}"
 CPP = pytest.param(cpp, id="cpp", marks=pytest.mark.cpp)
 CSHARP = pytest.param(csharp, id="csharp", marks=pytest.mark.dotnet)
+GODOT = pytest.param(godot, id="godot", marks=pytest.mark.godot)
 
 
 def echo(client, x=10.0):
@@ -292,9 +293,9 @@ def test_a_malformed_reply_is_refused_and_leaves_memory_as_it_was(connect, peer,
     assert eventually(echo, client) == 11
 
 
-@pytest.mark.parametrize("driver", [CPP, CSHARP], indirect=True)
+@pytest.mark.parametrize("driver", [CPP, CSHARP, GODOT], indirect=True)
 @pytest.mark.parametrize("tensor", [ACTION, "state"])
-def test_the_compiled_clients_also_refuse_nan_in_a_reply(connect, peer, tensor):
+def test_the_engines_clients_also_refuse_nan_in_a_reply(connect, peer, tensor):
     def spoil(to, reply):
         to.answer(with_tensor(tensor, reply.tensors[tensor] * np.float32("nan"))(reply))
 

@@ -280,3 +280,32 @@ def test_agents_resume_with_their_memory_after_silence_a_kill_and_a_restart(game
         second = serving(models[RECURRENT], "--bind", first.address)
         assert_holds_then_resumes(4, lambda: servers.enter_context(second))
         game.assert_replays(RECURRENT, slice(5, 12))
+
+
+@pytest.mark.parametrize(
+    ("space", "dtype", "good", "bad"),
+    [
+        ({"type": "discrete", "n": 3, "start": -1}, "int64", -1, 2),
+        ({"type": "discrete", "n": 3}, "int64", 2, -1),
+        ({"type": "multi_discrete", "nvec": [5, 2]}, "int64", [4, 1], [1, 2]),
+        ({"type": "multi_binary", "n": 2}, "int8", [0, 1], [1, -1]),
+    ],
+)
+def test_a_choice_that_the_action_lacks_is_refused(game, echo, peer, space, dtype, good, bad):
+    def tick(last):
+        def respond(to, reply):
+            chosen = {f"action/{Y}": np.array([good, last], dtype)}
+            to.answer(dataclasses.replace(reply, tensors=reply.tensors | chosen))
+
+        peer.respond = respond
+        return game.tick()
+
+    description = peer.description()
+    description["policy"]["actions"] = [{"name": Y, "dtype": dtype, "space": space}]
+    peer.description = lambda: description
+    echo()
+    game.add("b", obs={X: [10, 10]})
+    assert tick(good).action("b") == {Y: good}
+    refused = tick(bad)
+    assert (refused.codes, refused.action("b")) == (["bad_reply"], {Y: good})
+    assert f"choices that '{Y}' has" in refused.fallbacks[0]["message"]

@@ -149,6 +149,18 @@ func fault_in(values: Variant) -> String:
 	return ""
 
 
+## Whether each of many agents' whole numbers is one of its entry's choices.
+func are_choices(values: Variant) -> bool:
+	for index: int in size:
+		var first := start(index)
+		var end := first + choices(index)
+		for at: int in range(index, len(values), size):
+			var value: int = values[at]
+			if value < first or value >= end:
+				return false
+	return true
+
+
 ## What is wrong with one agent's mask, or nothing.
 func fault_in_mask(mask: PackedByteArray) -> String:
 	if mask.size() != mask_size:

@@ -193,10 +193,9 @@ func _take_actions(result: PBResult) -> PBResult:
 	for field: PBField in policy.actions.values():
 		var dtype := "int64" if field.is_box() and field.dtype != "float32" else field.dtype
 		var values: Variant = _wire.tensor("action/" + field.name, dtype, result.agents, field.size)
-		if values == null:
-			return _bad_reply("%s for each agent's '%s'" % [field, field.name])
-		if dtype == "float32" and not PBField.are_finite(values):
-			return _bad_reply("finite numbers for '%s'" % field.name)
+		var lack := _lack_in_action(field, values)
+		if lack:
+			return _bad_reply(lack)
 		result._add(field, values)
 	if policy.state_size > 0:
 		var state: Variant = _wire.tensor("state", "float32", result.agents, policy.state_size)
@@ -206,6 +205,17 @@ func _take_actions(result: PBResult) -> PBResult:
 			return _bad_reply("finite numbers for the state")
 		result.state = state
 	return result
+
+
+## What a reply's `values` should have been, or nothing if they are right.
+static func _lack_in_action(field: PBField, values: Variant) -> String:
+	if values == null:
+		return "%s for each agent's '%s'" % [field, field.name]
+	if values is PackedFloat32Array and not PBField.are_finite(values):
+		return "finite numbers for '%s'" % field.name
+	if not field.is_box() and not field.are_choices(values):
+		return "choices that '%s' has, which is %s" % [field.name, field]
+	return ""
 
 
 func _has_same_interface(earlier: PBDescription) -> bool:
