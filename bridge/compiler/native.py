@@ -92,6 +92,8 @@ def build_extension(unit: Unit, script: Path, platforms: Sequence[Platform]) -> 
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "extension.c")
             source.write_bytes(wrapper.encode())
+            for included in ("godot_interface.h", "agent_loops.c"):
+                source.with_name(included).write_bytes(printing.fill(f"{included}.in").encode())
             source.with_name("policy.c").write_bytes(print_c(replace(unit, stem="policy")).encode())
             built = {p: build_library(source, p, _file_name(name, p)) for p in platforms}
     except OSError as error:

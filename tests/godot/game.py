@@ -90,6 +90,12 @@ class Game:
         self.tick(0, **changes)
         return wait_until(lambda: not (tick := self.tick()).fallbacks and tick, "an answer")
 
+    @contextlib.contextmanager
+    def extension(self, path):
+        assert self._driver.ask("extension", path=str(path), is_loaded=True)["status"] == 0
+        yield
+        assert self._driver.ask("extension", path=str(path), is_loaded=False)["status"] == 0
+
     def overlay(self):
         return self._driver.ask("overlay")
 
@@ -106,6 +112,11 @@ class Game:
     @property
     def complaints(self):
         return complaints(self.log)
+
+    def take_complaints(self):
+        """Those so far, which then no longer count against the test."""
+        taken, self._log_start = self.complaints, len(self._whole_log())
+        return taken
 
     def _whole_log(self):
         return (self.project / "godot.log").read_bytes()

@@ -1,15 +1,54 @@
-"""Agents that decide in one request, and must not affect one another."""
+"""Agents that decide in one request, and must not affect one another.
+
+Each test runs twice: with the add-on's own loops over a crowd, and with an extension's.
+"""
+
+import contextlib
+import json
 
 import numpy as np
+import psutil
 import pytest
 
+import bridge
+from bridge.assets import asset_path
+from bridge.compiler.native import build_extension, install
+from bridge.compiler.native_platforms import platforms_named
+from bridge.compiler.unit import make_unit
 from tests.conformance.peer import X, Y
-from tests.conformance.served import MIXED, RECURRENT, episode_starts
-from tests.godot.cases import declared_actions
-from tests.godot.game import DISABLED, INHERIT, assert_trainers_action, said, situation
+from tests.conformance.served import MASKED, MIXED, RECURRENT, episode_starts
+from tests.godot.cases import SWITCHES, declared_actions
+from tests.godot.game import (
+    DISABLED,
+    HASTY_MSEC,
+    INHERIT,
+    PATIENT_MSEC,
+    assert_trainers_action,
+    said,
+    situation,
+)
 from tests.support.servers import wait_until
+from tests.support.tools import require_program
 
 pytestmark = pytest.mark.godot
+
+
+@pytest.fixture(scope="module")
+def extension(tmp_path_factory):
+    """That of a policy which no test here plays."""
+    require_program("cc")
+    folder = tmp_path_factory.mktemp("extension")
+    unit = make_unit(bridge.load(asset_path("sample_models/discrete.onnx")), "other")
+    install([build_extension(unit, folder, platforms_named([]))], folder)
+    return next(folder.glob("*.gdextension"))
+
+
+@pytest.fixture(autouse=True, params=["script", "native"])
+def loops(request, game):
+    with contextlib.ExitStack() as stack:
+        if request.param == "native":
+            stack.enter_context(game.extension(request.getfixturevalue("extension")))
+        yield request.param
 
 
 def spoilt(case, value):
@@ -68,6 +107,98 @@ def test_an_entry_that_is_no_number_is_refused_even_after_clean_decisions(game, 
     assert said(game.tick(2)) == [10, 11]
     (event,) = game.tick(a={"obs": {X: [10, stray]}}).fallbacks
     assert f"expected numbers, got {word}" in event["message"]
+
+
+def test_every_form_of_numbers_is_read_and_each_stray_costs_only_its_agent(game, peer, loops):
+    key = json.dumps(X, ensure_ascii=False)
+    read = {
+        "[1.5, -2]": [1.5, -2],
+        "[true, 0.25]": [1, 0.25],
+        "[3, false]": [3, 0],
+        "Array[int]([4, 5])": [4, 5],
+        "[6.0, [7.0]]": [6, 7],
+        "[Vector2(8, 9)]": [8, 9],
+        "PackedFloat32Array(10, 11)": [10, 11],
+        "PackedFloat64Array(12, 13)": [12, 13],
+        f"{{{key}: [14.0, 15.0]}}": [14, 15],
+        f"{{&{key}: PackedFloat32Array(16, 17)}}": [16, 17],
+    }
+    strays = ["[1.0, null]", '[1.0, "2"]', "[1.0]", "PackedFloat32Array(1, 2, 3)", '{"y": [1, 2]}']
+    strays += ["[]", "null"]
+    game.start(address=peer.address)
+    # Strays lie between the others, so that a row which one left half written would show.
+    literals = [each for pair in zip(read, strays * 2, strict=False) for each in pair]
+    for index, literal in enumerate(literals):
+        game.add(f"n{index}", "reciter", literal=literal)
+    game.add("last", "reciter", literal="[18.0, 19.0]", is_read_only=True)
+    tick = game.tick()
+    names = list(tick.actions)
+    assert [tick.action(name)[Y] for name in names[::2]] == [*read.values(), [18, 19]]
+    assert [(e["agents"], e["code"]) for e in tick.fallbacks] == [(names[1::2], "bad_observation")]
+    assert f"/root/Game/n1: observation '{X}': expected numbers" in tick.fallbacks[0]["message"]
+    is_native = [file == "native_loops.gd" for file in game.get("last", "callers")]
+    assert is_native == [loops == "native"] * 2
+
+
+@pytest.mark.filterwarnings("ignore:masks")
+@pytest.mark.parametrize("case", [MIXED, MASKED, SWITCHES], ids=str)
+def test_each_kind_of_action_arrives_in_its_own_type(game, server, case):
+    game.start(address=server.address, policy_name=case.name)
+    for t, name in enumerate("ab"):
+        obs = {key: np.ravel(values).tolist() for key, values in case.part("obs", t).items()}
+        game.add(name, "reciter", literal=json.dumps(obs))
+    tick, policy = game.tick(), case.load()
+    for t, name in enumerate("ab"):
+        for key, expected in policy.act(case.part("obs", t)).items():
+            got = np.array(tick.action(name)[key])
+            np.testing.assert_allclose(got, expected, atol=1e-5)
+            assert (got.shape, got.dtype.kind) == (
+                np.shape(expected),
+                np.array(expected).dtype.kind,
+            )
+
+
+def test_a_set_action_that_cannot_be_called_is_reported(game, peer):
+    game.start(address=peer.address)
+    game.add("a", "reciter", literal="[10, 10]")
+    game.add("b", "misfit")
+    assert said(game.tick()) == [10]
+    (error,) = game.take_complaints()
+    assert "'set_action'" in error
+
+
+def test_a_large_crowd_that_decides_in_halves_acts_and_falls_back_as_one(game, models):
+    """Agents 0 to 199 are the first half. The even ones run a step ahead of the odd ones."""
+
+    def tick(t, **changes):
+        steps = {str(n): {"obs": obs[t + 1 - n % 2]} for n in range(401)}
+        return game.tick(**(steps | changes))
+
+    def assert_plays(tick, t):
+        assert [len(got) for got in tick.actions.values()] == [1] * 401
+        for n in (0, 1, 198, 199, 200, 201, 399, 400):
+            for name, expected in actions[n % 2][t].items():
+                np.testing.assert_allclose(tick.action(str(n))[name], expected, atol=1e-5)
+
+    obs = [RECURRENT.part("obs", t)["obs"] for t in range(5)]
+    agents = [RECURRENT.load().agent() for _ in range(2)]
+    actions = [[agents[odd].act({"obs": o}) for o in obs[1 - odd :]] for odd in range(2)]
+    game.start(*((str(n), "sharer", {}) for n in range(401)), model_path=str(models[RECURRENT]))
+    assert_plays(tick(0), 0)
+    nan = {"obs": [np.nan] * len(obs[0])}
+    spoiled = tick(1, **{"5": nan, "305": nan})
+    assert [(e["agents"], e["code"]) for e in spoiled.fallbacks] == [
+        (["5", "305"], "bad_observation")
+    ]
+    assert_plays(spoiled, 1)
+    (server,) = psutil.Process(game.pid).children()
+    server.suspend()
+    wait_until(lambda: server.status() == psutil.STATUS_STOPPED)
+    held = tick(2, Bridge={"deadline_msec": HASTY_MSEC})
+    server.resume()
+    assert [(len(e["agents"]), e["code"]) for e in held.fallbacks] == [(401, "timeout")]
+    assert_plays(held, 1)
+    assert_plays(game.tick_until_answered(Bridge={"deadline_msec": PATIENT_MSEC}), 2)
 
 
 def test_an_agent_keeps_its_action_and_its_memory_while_it_is_left_out(game, play):

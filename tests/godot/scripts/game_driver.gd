@@ -53,6 +53,11 @@ func op_may_sleep(command: Dictionary) -> Dictionary:
 	return {"ok": true, "value": may_sleep}
 
 
+func op_extension(command: Dictionary) -> Dictionary:
+	var method := "load_extension" if command.is_loaded else "unload_extension"
+	return {"ok": true, "status": GDExtensionManager.call(method, command.path)}
+
+
 func op_add(command: Dictionary) -> Dictionary:
 	var agent: Node = load("res://%s.gd" % command.script).new()
 	agent.name = command.name

@@ -19,6 +19,8 @@ const PBSettings := preload("settings.gd")
 
 const _SEED_STEP := 2783377641436327
 const _SEED_LIMIT := 1 << 53
+# With fewer agents, a second request costs more than it saves.
+const _LEAST_TO_HALVE := 400
 
 var policy: PBPolicy
 ## A set, in the order of joining.
@@ -43,6 +45,8 @@ var _has_changed := false
 var _leavers: Dictionary[PBAgent, bool] = {}
 var _sent_usec := 0
 var _seed_offset := 0
+# How much longer the open decision may wait for its policy.
+var _patience_usec := 0
 
 
 func _init(source: PBPolicy, settings: PBSettings) -> void:
@@ -144,10 +148,38 @@ func _decide_in_turn() -> bool:
 	if not readiness.ok:
 		_go_without_policy(roster.agents.filter(_is_awake), readiness)
 		return true
+	if _gains_from_halves(roster):
+		_decide_in_halves(roster.halves())
+		return true
 	_begin(roster, true)
 	if not _settings.is_pipelined:
 		_conclude(false)
 	return true
+
+
+## A draw depends on the agent's row, and the overlay and the recorder follow whole decisions.
+func _gains_from_halves(roster: PBRoster) -> bool:
+	if _settings.is_pipelined or _settings.sampling_seed >= 0 or answered.has_connections():
+		return false
+	return roster.agents.size() >= _LEAST_TO_HALVE and policy.works_alongside()
+
+
+## The policy works on one half while the other observes or acts. All observe before any acts.
+func _decide_in_halves(halves: Array[PBRoster]) -> void:
+	_begin(halves[0], true)
+	var first := _open
+	var second := PBDecision.new(halves[1], first.batch.description, true)
+	_open = null
+	_patience_usec = _settings.deadline_usec
+	var result := _finish(first)
+	# A failure that is no agent's own, such as a timeout, is not waited for a second time.
+	var has_failed := not result.ok and first.batch.agents > 0
+	if not has_failed:
+		_send(second, true)
+	_settle(first, result, false)
+	_settle(second, result if has_failed else _finish(second), false)
+	first.refused.merge(second.refused)
+	_fall_back(first.refused, false)
 
 
 func _redecide_masked() -> bool:
@@ -189,12 +221,16 @@ func _begin(roster: PBRoster, is_in_turn: bool) -> void:
 	_has_changed = false
 	_leavers.clear()
 	_open = PBDecision.new(roster, _description, is_in_turn)
-	if _open.batch.agents:
+	_send(_open, is_in_turn)
+
+
+func _send(decision: PBDecision, is_in_turn: bool) -> void:
+	if decision.batch.agents:
 		if _settings.sampling_seed >= 0:
-			_open.batch.sampling_seed = (_settings.sampling_seed + _seed_offset) % _SEED_LIMIT
-		_open.batch.is_pipelined = is_in_turn and _settings.is_pipelined
+			decision.batch.sampling_seed = (_settings.sampling_seed + _seed_offset) % _SEED_LIMIT
+		decision.batch.is_pipelined = is_in_turn and _settings.is_pipelined
 		_sent_usec = Time.get_ticks_usec()
-		policy.begin_step(_open.batch)
+		policy.begin_step(decision.batch)
 
 
 func _go_without_policy(among: Array[PBAgent], cause: PBResult) -> void:
@@ -210,28 +246,38 @@ func _go_without_policy(among: Array[PBAgent], cause: PBResult) -> void:
 func _conclude(is_late: bool) -> void:
 	var decision := _open
 	_open = null
-	var causes := decision.refused
-	if decision.batch.agents:
-		var result := _finish(decision)
-		_adopt_description()
-		if result.ok:
-			_deliver(decision, result, is_late)
-		else:
-			for agent: PBAgent in decision.roster.agents:
-				causes[agent] = result
-	_fall_back(causes, is_late)
+	_patience_usec = _settings.deadline_usec
+	_settle(decision, _finish(decision), is_late)
+	_fall_back(decision.refused, is_late)
 
 
 ## One agent's NaN spoils a whole request, so the others ask again within the same deadline.
 func _finish(decision: PBDecision) -> PBResult:
-	var deadline := Time.get_ticks_usec() + _settings.deadline_usec
-	var result := policy.finish_step(deadline)
-	var usec_left := deadline - Time.get_ticks_usec()
+	if decision.batch.agents == 0:
+		return PBResult.new()
+	var result := _await_step()
 	var can_retry := result.code == "bad_observation" and decision.leave_out_bad_values()
 	if can_retry and decision.batch.agents:
 		policy.begin_step(decision.batch)
-		result = policy.finish_step(Time.get_ticks_usec() + usec_left)
+		result = _await_step()
 	return result
+
+
+func _await_step() -> PBResult:
+	var deadline := Time.get_ticks_usec() + _patience_usec
+	var result := policy.finish_step(deadline)
+	_patience_usec = deadline - Time.get_ticks_usec()
+	return result
+
+
+## Gives the agents their actions, or notes why they must fall back.
+func _settle(decision: PBDecision, result: PBResult, is_late: bool) -> void:
+	_adopt_description()
+	if not result.ok:
+		for agent: PBAgent in decision.roster.agents:
+			decision.refused[agent] = result
+	elif decision.batch.agents:
+		_deliver(decision, result, is_late)
 
 
 func _deliver(decision: PBDecision, result: PBResult, is_late: bool) -> void:

@@ -6,6 +6,7 @@ const PBBatch := preload("batch.gd")
 const PBDescription := preload("description.gd")
 const PBDocuments := preload("documents.gd")
 const PBField := preload("field.gd")
+const PBNativeLoops := preload("native_loops.gd")
 const PBResult := preload("../result.gd")
 const PBRoster := preload("roster.gd")
 const PBTensors := preload("tensors.gd")
@@ -17,6 +18,7 @@ var roster: PBRoster
 var refused: Dictionary[PBAgent, PBResult] = {}
 
 var _fields: Array[PBField] = []
+var _absent: Dictionary[PBAgent, bool] = {}
 
 
 ## Each observation is copied as soon as it is given, since agents may share a buffer. A decision
@@ -24,9 +26,9 @@ var _fields: Array[PBField] = []
 func _init(crowd: PBRoster, policy: PBDescription, is_in_turn: bool) -> void:
 	_start_batch(policy)
 	roster = crowd
-	var absent := _observe(is_in_turn)
-	if absent:
-		roster = crowd.without(absent)
+	_observe(is_in_turn)
+	if _absent:
+		roster = crowd.without(_absent)
 	_pack_the_rest()
 
 
@@ -54,16 +56,17 @@ func _start_batch(policy: PBDescription) -> void:
 		batch.observations[field.name] = PBTensors.empty_for(field)
 
 
-## Fills the batch's observations, and returns the agents that have no row in it.
-func _observe(is_in_turn: bool) -> Dictionary[PBAgent, bool]:
-	var absent: Dictionary[PBAgent, bool] = {}
+## Fills the batch's observations, and notes the agents that have no row in it.
+func _observe(is_in_turn: bool) -> void:
 	var name := _fields[0].name
 	var size := _fields[0].size
 	var is_lone_vector := _fields.size() == 1 and _fields[0].dtype == "float32"
 	var flat: PackedFloat32Array = (
 		batch.observations[name] if is_lone_vector else PackedFloat32Array()
 	)
-	var agents := roster.agents
+	var callbacks: Array[Callable] = [_admit, _lone_vector, _leave_out]
+	if is_lone_vector and PBNativeLoops.observe(roster, _fields[0], flat, is_in_turn, callbacks):
+		return
 	var needs_care := roster.needs_care
 	var has_more_to_ask := needs_care or roster.all_track_done
 	var row := -1
@@ -72,16 +75,13 @@ func _observe(is_in_turn: bool) -> Dictionary[PBAgent, bool]:
 	for node: Node in roster.nodes:
 		row += 1
 		if not node or (is_in_turn and not node.can_process()):
-			absent[agents[row]] = true
+			_leave_out(row)
 			continue
 		var observed: Variant = node.get_obs()
 		if has_more_to_ask:
-			if needs_care:
-				if not _admit(agents[row]):
-					absent[agents[row]] = true
-					continue
-			elif node.get_done():
-				agents[row].open_episode()
+			if (needs_care or node.get_done()) and not _admit(row):
+				_leave_out(row)
+				continue
 		if is_lone_vector:
 			var values: Variant = observed
 			if observed is Dictionary:
@@ -98,12 +98,20 @@ func _observe(is_in_turn: bool) -> Dictionary[PBAgent, bool]:
 				if largest is float or largest is int:
 					flat.append_array(PackedFloat32Array(list))
 					continue
-		if not _add(agents[row], observed):
-			absent[agents[row]] = true
-	return absent
+		if not _add(roster.agents[row], observed):
+			_leave_out(row)
 
 
-func _admit(agent: PBAgent) -> bool:
+func _leave_out(row: int) -> void:
+	_absent[roster.agents[row]] = true
+
+
+## For every agent of a roster that needs care, and otherwise for those that are done.
+func _admit(row: int) -> bool:
+	var agent := roster.agents[row]
+	if not roster.needs_care:
+		agent.open_episode()
+		return true
 	agent.read_done_and_masks()
 	var refusal := agent.misfit
 	if agent.has_masks and not refusal:
@@ -111,6 +119,15 @@ func _admit(agent: PBAgent) -> bool:
 	if refusal:
 		refused[agent] = refusal
 	return refusal == null
+
+
+## A policy's only observation as a packed array, or null if it is refused.
+func _lone_vector(row: int, observed: Variant) -> Variant:
+	var values: Variant = _convert(observed, _fields[0])
+	if values is String:
+		_refuse(roster.agents[row], _fields[0], values)
+		return null
+	return values
 
 
 ## Adds all of one agent's observations to the batch, or none.

@@ -6,24 +6,29 @@ extends RefCounted
 ## go into that code: the actions' names are passed to it as values.
 
 const PBField := preload("field.gd")
+const PBNativeLoops := preload("native_loops.gd")
 const PBResult := preload("../result.gd")
 
 const _LONGEST_LITERAL := 4
 const _LOOP := """extends RefCounted
-func give(nodes: Array[Node], names: Array, columns: Array) -> void:
+func give(nodes: Array[Node], names: Array, columns: Array, first_row: int) -> void:
 %s
 	var row := -1
 	for node: Node in nodes:
 		row += 1
-		if node:
+		if node and row >= first_row:
 			node.set_action({%s})
 """
 
+var _fields: Array
+var _as_floats: bool
 var _loop: RefCounted
 
 
 ## Training sent choices as floats, and `as_floats` does the same.
 func _init(fields: Array, as_floats: bool) -> void:
+	_fields = fields
+	_as_floats = as_floats
 	var variables := PackedStringArray()
 	var entries := PackedStringArray()
 	for index: int in fields.size():
@@ -40,7 +45,9 @@ func _init(fields: Array, as_floats: bool) -> void:
 
 ## `nodes` has a node, which may have been freed, for each row of `result`.
 func give(nodes: Array[Node], result: PBResult) -> void:
-	_loop.give(nodes, result.actions.keys(), result.actions.values())
+	var rows_done := PBNativeLoops.hand_out(nodes, _fields, result, _as_floats)
+	if rows_done < nodes.size():
+		_loop.give(nodes, result.actions.keys(), result.actions.values(), rows_done)
 
 
 static func _value(field: PBField, column: String, as_floats: bool) -> String:

@@ -60,6 +60,11 @@ func describe(deadline_usec: int) -> PBResult:
 	return super(deadline)
 
 
+## Unlike a server at an address, ours is near, and records no trace that numbers agents by row.
+func works_alongside() -> bool:
+	return true
+
+
 func status() -> String:
 	if _is_serving:
 		return super()

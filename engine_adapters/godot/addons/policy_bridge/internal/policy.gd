@@ -29,6 +29,11 @@ func begin_step(_batch: PBBatch) -> void:
 	pass
 
 
+## Whether the game can work while a step is taken, and a second request costs it little.
+func works_alongside() -> bool:
+	return false
+
+
 ## Whether [method finish_step] would return without waiting.
 func is_answered() -> bool:
 	return true

@@ -22,6 +22,7 @@ var _shared: PBAgent.PBSharedAnswer
 var _own_policies: Dictionary[StringName, Array] = {}
 var _last_absent := []
 var _last_remainder: PBRoster
+var _halves: Array[PBRoster] = []
 
 
 func _init(members: Array[PBAgent]) -> void:
@@ -48,6 +49,13 @@ func without(absent: Dictionary[PBAgent, bool]) -> PBRoster:
 		var is_present := func(agent: PBAgent) -> bool: return not absent.has(agent)
 		_last_remainder = PBRoster.new(agents.filter(is_present))
 	return _last_remainder
+
+
+func halves() -> Array[PBRoster]:
+	if _halves.is_empty():
+		var middle := agents.size() >> 1
+		_halves = [PBRoster.new(agents.slice(0, middle)), PBRoster.new(agents.slice(middle))]
+	return _halves
 
 
 ## Whether the agents all take their actions in one form.
