@@ -138,6 +138,13 @@ def test_paused_agents_take_turns_when_asked(game, echo):
     assert (said(tick, "a"), said(tick, "b")) == ([10, 11], [20])
 
 
+def test_a_policy_whose_agents_are_all_paused_is_not_called_mistimed(game, compiled):
+    game.start(model_path=str(compiled(MIXED)), runtime=COMPILED, decision_period=0)
+    game.add("a", **situation(MIXED, 0))
+    game.direct("set_paused", "a", True)
+    assert (game.tick(2).actions, game.complaints) == ({"a": []}, [])
+
+
 def test_deciding_now_leaves_the_period_as_it_was(game, echo):
     echo(decision_period=4)
     game.tick(2)

@@ -81,8 +81,8 @@ func regroup() -> void:
 func period() -> int:
 	if _settings.decision_period > 0:
 		return _settings.decision_period
-	if _description and _description.decision_period > 0:
-		return _description.decision_period
+	if policy.description and policy.description.decision_period > 0:
+		return policy.description.decision_period
 	return PBAgent.usual_period(is_from_godot_rl)
 
 

@@ -63,12 +63,8 @@ func _try_to_create(path: String) -> bool:
 
 func _fail(path: String) -> void:
 	_has_failed = true
-	push_error(
-		(
-			"PolicyBridge: %s cannot be written. Free some space, or choose another Trace Folder."
-			% path
-		)
-	)
+	var advice := "Free some space, or choose another Trace Folder, such as user://traces."
+	push_error("PolicyBridge: %s cannot be written. %s" % [path, advice])
 
 
 static func _put(line: Dictionary, prefix: String, named: Dictionary) -> void:
