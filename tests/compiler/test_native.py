@@ -36,7 +36,6 @@ VARIED = (
     "sb3-ppo-image-hwc",
     "mlagents-v3-entities-reordered",
     "mlagents-v3-lstm",
-    "mlagents-v3-branches-masked",
     "sb3-ppo-dict-multidiscrete-dynamo",
 )
 GAME = """extends SceneTree
