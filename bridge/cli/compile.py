@@ -65,7 +65,13 @@ def compile_model(
     output = output or source.with_name(language.file_name(source.stem))
     with reporting_disagreement(output, as_json):
         compiled = compile_policy(
-            policy, language, output, check=not no_check, platforms=platforms, settings=settings
+            policy,
+            language,
+            output,
+            check=not no_check,
+            platforms=platforms,
+            settings=settings,
+            flags=flags.names(),
         )
     agreement, written = compiled.agreement, " and ".join(map(str, compiled.files))
     of_extension: dict[str, object] = {}

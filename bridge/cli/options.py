@@ -81,6 +81,10 @@ class ModelFlags:
     config: Config = None
     statistics: Statistics = None
 
+    def names(self) -> list[str]:
+        """Those that were given."""
+        return [f"--{name.replace('_', '-')}" for name, value in vars(self).items() if value]
+
     def read(self) -> "LoadArguments":
         from bridge.loading import arguments_from_flags
 

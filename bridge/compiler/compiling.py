@@ -45,11 +45,13 @@ def compile_policy(
     check: bool = True,
     platforms: Sequence[Platform] = (),
     settings: Sequence[Path] = (),
+    flags: Sequence[str] = (),
 ) -> Compiled:
     """Write `policy` as source code, after running it if the language's tools are here.
 
     With `platforms`, a GDScript policy gets an extension for them. `settings` are the files that
-    `policy` was loaded with, which the result records beside the model and its sidecar.
+    `policy` was loaded with, which the result records beside the model and its sidecar. A
+    GDScript policy also records the names of the `flags`, for Godot's export.
 
     Raises:
         DisagreementError: It did not give the actions of `policy`, and nothing has been written.
@@ -64,7 +66,7 @@ def compile_policy(
         raise BridgeError(f"--native and --platform go with --to gdscript, got {language.name}.")
     if platforms and output.suffix.lower() in (".gdextension", ".native"):
         raise BridgeError(f"{output}: -o names the script, not its extension. End it in .gd.")
-    unit = make_unit(policy, output.stem, output.parent, settings)
+    unit = replace(make_unit(policy, output.stem, output.parent, settings), flags=tuple(flags))
     texts = {output: language.print(unit)}
     if language.print_header:
         refuse_overwriting(policy, header := output.with_suffix(".h"))

@@ -103,6 +103,7 @@ def print_gdscript(unit: Unit) -> str:
         source_hashes=[
             f"{_string(name)}: {_string(digest)}," for name, digest in unit.source_hashes.items()
         ],
+        flags=", ".join(map(_string, unit.flags)),
         native_class=native_class(unit),
         observation_names=_names(program.observations),
         observation_sizes=_sizes(program.observations),

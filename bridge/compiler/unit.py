@@ -31,6 +31,7 @@ class Unit:
         description: The `policy` object of a describe reply, as JSON in ASCII.
         source_hashes: The SHA-256 of each file that it was made from, by its path from the
             model's folder. The model is first.
+        flags: Those that the model was loaded with, such as --action-space.
     """
 
     program: Program
@@ -38,6 +39,7 @@ class Unit:
     stem: str
     description: str
     source_hashes: Mapping[str, str]
+    flags: tuple[str, ...] = ()
 
     @property
     def spec(self) -> Spec:

@@ -6,6 +6,7 @@ import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
+import onnx
 import pytest
 
 from bridge.install.godot import install_godot
@@ -74,6 +75,8 @@ def test_with_no_python_export_packs_what_there_is_and_names_all_that_would_fail
     greedy = Case("godot-cleanrl-pqn").copy_to(game)
     greedy_path = greedy.model.relative_to(game).as_posix()
     assert cli("compile", greedy.model, "--to", "gdscript", "--no-check", *greedy.flags).code == 0
+    with greedy.model.open("ab") as model:
+        model.write(b"retrained")
     scene = (game / "demo/main.tscn").read_text()
     variants = {
         "boss": 'model_path = "res://boss.onnx"\ntrace_folder = "res://traces"',
@@ -89,6 +92,7 @@ def test_with_no_python_export_packs_what_there_is_and_names_all_that_would_fail
     for warning in (
         "res://demo/lander.policy.gd is older than res://demo/lander.onnx",
         "Compiling it now failed: No Python is known",
+        "Compiling it now failed: It was compiled with flags (--action-space)",
         "res://boss.policy.gd is missing",
         "res://from code.policy.gd is missing",
         "res://boss.tscn has a Trace Folder in res://",
@@ -144,22 +148,32 @@ def test_export_does_not_compile_a_script_again_without_its_flags(catch, cli, tm
 
     # Each of these models also loads with no flags, as another policy.
     configured = Case("mjlab-metadata").copy_to(catch)
+    retrained = Case("mjlab-metadata").copy_to(catch / "retrained")
+    released = Case("mjlab-metadata").copy_to(catch / "released")
     scaled = Case("playground-mlp").copy_to(catch)
     statistics = scaled.model.with_suffix(".stats.json")
     (size,) = scaled.load().spec.observations[0].space.shape
     statistics.write_text(json.dumps({"mean": [1] * size, "var": [4] * size}))
     scripts = [
         compiled(configured.model, *configured.flags),
+        compiled(retrained.model, *retrained.flags),
         compiled(scaled.model, "--statistics", statistics),
     ]
+    unrecorded = compiled(released.model, *released.flags)
+    unrecorded.write_text(re.sub("const FLAGS.*", "", unrecorded.read_text()))
+    for case in (retrained, released):
+        model = onnx.load(case.model)
+        model.doc_string = "retrained"
+        onnx.save(model, case.model)
     statistics.write_text(json.dumps({"mean": [2] * size, "var": [4] * size}))
     before = [script.read_bytes() for script in scripts]
     said = export(catch, tmp_path / "pack", native=True)
     assert [script.read_bytes() for script in scripts] == before
-    assert said.count("will run without its native library") == 2
+    assert said.count("will run without its native library") == 3
     assert re.search(r"is older than .*stats\.json", said)
-    assert said.count("It was compiled with flags") == 1
-    assert libraries_in(tmp_path / "pack") == [".so"], "the game's own policy is still built"
+    assert said.count("It was compiled with flags (--observation-space, --config)") == 3
+    assert re.search(r"released/\S+ has other observations or actions", said)
+    assert libraries_in(tmp_path / "pack") == [".so"] * 2, "the other two policies are still built"
 
 
 @pytest.mark.slow

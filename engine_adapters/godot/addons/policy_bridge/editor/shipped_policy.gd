@@ -19,6 +19,10 @@ const _PLATFORMS := {
 # Of the files in which a model may keep its weights.
 const _WEIGHT_EXTENSIONS: Array[String] = ["data", "onnx_data", "bin", "weights"]
 const _POLL_MSEC := 20
+const _MADE_WITH_FLAGS := (
+	"It was compiled with flags (%s). Compile it yourself with those, "
+	+ "or keep them in a sidecar with `policy-bridge init`."
+)
 
 var script_path: String
 ## What the developer must hear before shipping.
@@ -91,9 +95,12 @@ func _belongs_to_model(file: String) -> bool:
 	return file == _model.get_file() or is_weights
 
 
-## Why a script that is not stale must stay as it is, or nothing. It does not record its flags, so
-## its revision tells whether the model alone gives the same policy.
+## Why the script must stay as it is, or nothing: the model alone may give another policy.
 func _reason_to_keep() -> String:
+	var flags: Variant = _constant("FLAGS")
+	if flags is Array:
+		return _MADE_WITH_FLAGS % ", ".join(flags) if flags else ""
+	# An older script does not record its flags. Unless it is stale, its revision tells.
 	if _fault():
 		return ""
 	var command := _run(["inspect", "--json"])
@@ -101,13 +108,18 @@ func _reason_to_keep() -> String:
 		return command.complaint()
 	if command.answer.get("revision") == _description().get("revision"):
 		return ""
-	return "It was compiled with flags such as --action-space. Compile it with those and --native."
+	return _MADE_WITH_FLAGS % "such as --action-space"
 
 
 func _compile_script() -> void:
+	var may_have_had_flags := exists() and _constant("FLAGS") == null
+	var earlier := _interface()
 	var complaint := _compile([])
 	if complaint and _fault():
 		problems.append("%s Compiling it now failed: %s" % [_fault(), complaint])
+	elif may_have_had_flags and _interface() != earlier:
+		var changed := "%s has other observations or actions now that it is compiled again. "
+		problems.append(changed % script_path + "If it needs flags, compile it with those.")
 
 
 func _provide_libraries() -> void:
@@ -169,6 +181,13 @@ func _has_features(tags: String) -> bool:
 func _has_crowd_step() -> bool:
 	var is_step := func(method: Dictionary) -> bool: return method.name == "step"
 	return _script != null and _script.get_script_method_list().any(is_step)
+
+
+func _interface() -> Array:
+	var description := _description()
+	var fields := PBDocuments.list(description.get("observations"))
+	fields += PBDocuments.list(description.get("actions"))
+	return fields.map(func(field: Dictionary) -> Array: return [field.name, field.space])
 
 
 func _description() -> Dictionary:
