@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 
 from bridge.arrays import Array, to_plain
 from bridge.models import Model, OnnxModel
-from bridge.models.graphs import attributes, extract, upstream
-from bridge.models.sessions import GraphError, open_session, run_session
+from bridge.models.graphs import attributes, dependencies
+from bridge.models.sessions import GraphError
 from bridge.spec import Normalize, ObservationInput, Part, Spec
 from bridge.spec.checks import encoded_shape
 
@@ -63,7 +64,7 @@ def normalizers_by_origin(model: Model | None, spec: Spec) -> dict[str, Normaliz
 
 def without_normalizers(model: OnnxModel, spec: Spec) -> OnnxModel | None:
     """A copy of the model that skips the normalisers in its graph; None if it has none."""
-    if not (starts := {nodes.end: nodes.start for nodes, _ in _all_nodes(model, spec)}):
+    if not (starts := {nodes.end: nodes.start for nodes, _ in _find_nodes(model, spec)}):
         return None
     proto = onnx.ModelProto()
     proto.CopyFrom(model.proto)
@@ -74,17 +75,15 @@ def without_normalizers(model: OnnxModel, spec: Spec) -> OnnxModel | None:
     return OnnxModel(model.path, proto)
 
 
-def _observation_inputs(spec: Spec) -> dict[str, ObservationInput]:
+def observation_inputs(spec: Spec) -> dict[str, ObservationInput]:
     return {port.name: port for port in spec.inputs if isinstance(port, ObservationInput)}
 
 
 def _in_steps(spec: Spec) -> Normalizers:
     found: dict[str, Normalize] = {}
-    for port in _observation_inputs(spec).values():
+    for port in observation_inputs(spec).values():
         if port.steps and isinstance(step := port.steps[0], Normalize):
-            found |= _shared_out(
-                spec, port.parts, np.array(step.mean), np.array(step.std), step.clip
-            )
+            found |= _by_observation(spec, port.parts, step.mean, step.std, step.clip)
         for part in port.parts:
             if part.steps and isinstance(part.steps[0], Normalize):
                 found[part.observation] = part.steps[0]
@@ -92,24 +91,24 @@ def _in_steps(spec: Spec) -> Normalizers:
 
 
 def _in_graph(model: OnnxModel, spec: Spec) -> Normalizers:
-    ports = _observation_inputs(spec)
+    ports = observation_inputs(spec)
     found: dict[str, Normalize] = {}
-    for nodes, inputs in _all_nodes(model, spec):
+    for nodes, inputs in _find_nodes(model, spec):
         if not any(ports[name].steps for name in inputs):
             parts = [part for name in inputs for part in ports[name].parts]
-            found |= _shared_out(spec, parts, nodes.mean, nodes.std, nodes.clip)
+            found |= _by_observation(spec, parts, nodes.mean, nodes.std, nodes.clip)
     return found
 
 
-def _shared_out(
-    spec: Spec, parts: Sequence[Part], mean: Array, std: Array, clip: float | None
+def _by_observation(
+    spec: Spec, parts: Sequence[Part], mean: ArrayLike, std: ArrayLike, clip: float | None
 ) -> Normalizers:
     """The statistics of joined `parts`, for each observation that is joined as it comes."""
     spaces = spec.source_spaces
     ends = np.cumsum([math.prod(encoded_shape(part, spaces[part.observation])) for part in parts])
-    if not {mean.size, std.size} <= {1, ends[-1]}:
+    if not {np.size(mean), np.size(std)} <= {1, ends[-1]}:
         return {}
-    means, stds = (np.split(np.broadcast_to(n.ravel(), ends[-1]), ends[:-1]) for n in (mean, std))
+    means, stds = (np.split(np.resize(n, ends[-1]), ends[:-1]) for n in (mean, std))
     return {
         part.observation: normalizer(own_mean, own_std, clip)
         for part, own_mean, own_std in zip(parts, means, stds, strict=True)
@@ -117,9 +116,9 @@ def _shared_out(
     }
 
 
-def _all_nodes(model: OnnxModel, spec: Spec) -> Iterator[tuple[_NormalizerNodes, list[str]]]:
+def _find_nodes(model: OnnxModel, spec: Spec) -> Iterator[tuple[_NormalizerNodes, list[str]]]:
     """Each normaliser in the graph, and the observation inputs whose joined numbers it takes."""
-    ports = _observation_inputs(spec)
+    ports = observation_inputs(spec)
     for node in model.proto.graph.node:
         inputs = _joined_inputs(model, node.input[0]) if node.op_type == "Sub" else []
         if inputs and set(inputs) <= ports.keys() and (nodes := _nodes_from(model, node)):
@@ -129,15 +128,15 @@ def _all_nodes(model: OnnxModel, spec: Spec) -> Iterator[tuple[_NormalizerNodes,
 def _nodes_from(model: OnnxModel, subtraction: onnx.NodeProto) -> _NormalizerNodes | None:
     end, mean = subtraction.output[0], _operand(model, subtraction)
     # Our exports subtract a large mean in two parts, since one float32 would round it.
-    if (again := _reader(model, end, "Sub")) and mean is not None:
+    if (again := _consumer(model, end, "Sub")) and mean is not None:
         end, remainder = again.output[0], _operand(model, again)
         mean = None if remainder is None else mean + remainder
-    scaling = _reader(model, end, "Div", "Mul")
+    scaling = _consumer(model, end, "Div", "Mul")
     scale = _operand(model, scaling) if scaling else None
     if mean is None or scaling is None or scale is None or not (scale > 0).all():
         return None
     end, clip = scaling.output[0], None
-    while node := _reader(model, end, "Clip", "Min", "Max"):
+    while node := _consumer(model, end, "Clip", "Min", "Max"):
         operand = _operand(model, node)
         bound = attributes(node).get("max") if operand is None else operand.flat[0]
         end, clip = node.output[0], abs(float(bound)) if bound else None
@@ -156,7 +155,7 @@ def _joined_inputs(model: OnnxModel, tensor: str) -> list[str]:
     return [name for member in members for name in member] if all(members) else []
 
 
-def _reader(model: OnnxModel, tensor: str, *ops: str) -> onnx.NodeProto | None:
+def _consumer(model: OnnxModel, tensor: str, *ops: str) -> onnx.NodeProto | None:
     nodes = model.proto.graph.node
     return next((n for n in nodes if n.op_type in ops and n.input[0] == tensor), None)
 
@@ -167,14 +166,9 @@ def _operand(model: OnnxModel, node: onnx.NodeProto) -> Array | None:
         return None
     if (stored := model.constant(tensor)) is not None:
         return stored.astype(float)
-    read = {
-        tensor,
-        *(name for node in upstream(model.proto.graph, [tensor]) for name in node.input),
-    }
-    if read & {port.name for port in model.inputs}:
+    if dependencies(model.proto.graph, [tensor]).intersection(model.input_names):
         return None
     try:
-        session = open_session(extract(model.proto, [tensor]), optimize=False)
-        return np.asarray(run_session(session, None, {})[0], float)
+        return np.asarray(model.evaluate([tensor])[0], float)
     except GraphError:
         return None

@@ -56,6 +56,14 @@ def upstream(
     return list(seen.values())
 
 
+def dependencies(
+    graph: onnx.GraphProto, tensors: Collection[str], *, stop_at: Collection[str] = ()
+) -> set[str]:
+    """`tensors` and all that they are computed from, but for what nodes of `stop_at` read."""
+    nodes = upstream(graph, tensors, stop_at=stop_at)
+    return {*tensors, *(name for n in nodes if n.op_type not in stop_at for name in reads(n))}
+
+
 def random_ops(graph: onnx.GraphProto, tensors: Iterable[str]) -> list[str]:
     """The types of the sampling nodes whose draws reach `tensors`."""
     found = set()
@@ -106,7 +114,7 @@ def extract(model: onnx.ModelProto, outputs: Iterable[str]) -> onnx.ModelProto:
     """A copy with just what `outputs` need, and no declared shapes, which exporters get wrong."""
     wanted = list(dict.fromkeys(outputs))
     nodes = in_running_order(upstream(model.graph, wanted))
-    used = {*wanted, *(name for node in nodes for name in reads(node))}
+    used = dependencies(model.graph, wanted)
     weights = [tensor for tensor in model.graph.initializer if tensor.name in used]
     used -= {tensor.name for tensor in weights}
     graph = onnx.helper.make_graph(

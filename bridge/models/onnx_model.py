@@ -50,6 +50,8 @@ class OnnxModel:
                 f"{path}: expected a graph of tensors, but it is malformed or has a port of "
                 f"another kind ({first_line(error)}). Export it again."
             ) from None
+        self.input_names = [port.name for port in self.inputs]
+        self.output_names = [port.name for port in self.outputs]
         self.metadata = {entry.key: entry.value for entry in stored.metadata_props}
         self.op_types = frozenset(node.op_type for node in graph.node)
         self._makers = {name: node for node in graph.node for name in node.output if name}
@@ -107,12 +109,14 @@ class OnnxModel:
 
     def measure(self, tensors: Iterable[str], *, batch: int = 1) -> dict[str, Shape]:
         """The true shapes of any tensors, from one run with `batch` for each axis left open."""
+        names = list(dict.fromkeys(tensors))
         try:
-            return self._shapes(list(dict.fromkeys(tensors)), batch)
+            return {n: x.shape for n, x in zip(names, self.evaluate(names, batch), strict=True)}
         except GraphError as error:
             raise self.refusal(error) from None
 
-    def _shapes(self, names: list[str], batch: int) -> dict[str, Shape]:
+    def evaluate(self, names: list[str], batch: int = 1) -> list[Array]:
+        """The values of any tensors when the inputs are zeros. Raises `GraphError`."""
         graph = extract(self.proto, names)
         needed = {port.name for port in graph.graph.input}
         feeds = {
@@ -121,8 +125,7 @@ class OnnxModel:
             for port in self.inputs
             if port.name in needed
         }
-        results = run_session(open_session(graph, optimize=False), names, feeds)
-        return {name: result.shape for name, result in zip(names, results, strict=True)}
+        return run_session(open_session(graph, optimize=False), names, feeds)
 
     def _built_in_batch(self) -> int | None:
         """The one number of agents that runs, in a graph that declares a free batch."""
@@ -136,7 +139,7 @@ class OnnxModel:
         candidates = dict.fromkeys(size for size in sizes if 1 < size <= _LARGEST_EXAMPLE)
         for size in (1, *list(candidates)[:_MOST_TRIES]):
             with contextlib.suppress(GraphError):
-                self._shapes([port.name for port in self.outputs], size)
+                self.evaluate(self.output_names, size)
                 return size if size > 1 else None
         return None
 

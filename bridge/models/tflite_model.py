@@ -30,10 +30,8 @@ class TfliteModel:
             self._interpreter = litert.Interpreter(model_content=data, num_threads=1)
         except (ValueError, RuntimeError) as error:
             raise self._refusal(error) from None
-        inputs, outputs = (
-            self._interpreter.get_input_details(),
-            self._interpreter.get_output_details(),
-        )
+        inputs = self._interpreter.get_input_details()
+        outputs = self._interpreter.get_output_details()
         self.inputs = tuple(map(_port, inputs))
         self.outputs = tuple(map(_port, outputs))
         self._indices = {details["name"]: details["index"] for details in (*inputs, *outputs)}

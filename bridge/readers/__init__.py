@@ -79,7 +79,7 @@ def _read(claim: Claim, model: Model, given: LoadArguments) -> Spec:
         )
     if frozen := _frozen_memory(model):
         raise BridgeError(frozen)
-    spec = claim.read()
+    spec = claim.read(model, given)
     if given.statistics:
         spec = with_statistics(spec, given.statistics, model, claim.normalizer_clip)
     check_fractions_fit(spec, model.inputs)
@@ -116,7 +116,7 @@ def _frozen_memory(model: Model) -> str | None:
     if not isinstance(model, OnnxModel):
         return None
     # Only the first output: a wrapper may leave the critic's memory unconnected.
-    return frozen_memory(model, [model.outputs[0].name])
+    return frozen_memory(model, model.output_names[:1])
 
 
 def _answers(model: Model, given: LoadArguments) -> list[Claim | NearMiss | None]:

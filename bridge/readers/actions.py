@@ -1,33 +1,42 @@
 """Cutting a graph's outputs into named actions."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 
+from msgspec.structs import replace
+
 from bridge.errors import BridgeError, listing
-from bridge.models import OnnxModel, Port
-from bridge.readers.arguments import ACTION_SPACE, describe, is_continuous
-from bridge.readers.structure import nearest, source, widths
+from bridge.models import Port
+from bridge.readers.arguments import (
+    ACTION_SPACE,
+    NEEDS_NONE,
+    TRAINED_SPACE,
+    Leaves,
+    describe,
+    is_continuous,
+    wrong_actions,
+)
 from bridge.spec import (
     Action,
     Box,
     Categorical,
+    Columns,
     Edit,
     Expose,
     MultiBinary,
+    Normal,
     Output,
+    Reading,
     Rule,
     Sampling,
     Space,
     Unavailable,
 )
 
-Leaves = Mapping[str, Space]
-
 NO_SPREAD = Unavailable("the export holds the mean but not its spread")
 NO_SCORES = Unavailable("the export holds the choice but not its probabilities")
 Q_VALUES = Unavailable("the export holds Q-values, which are not probabilities")
-TRAINED_SPACE = "Give the space that the policy was trained on."
 LOGITS = Categorical()
 
 
@@ -38,6 +47,34 @@ class Decoded:
     output: Output
     actions: tuple[Action, ...]
     edits: tuple[Edit, ...] = ()
+
+    def with_spread(self, tensor: str, *edits: Edit, is_std: bool = False) -> "Decoded":
+        """The same means, whose log_std, or else std, lies in the same columns of `tensor`."""
+
+        def sampled(action: Action) -> Action:
+            spread = Columns(tensor, action.columns)
+            return replace(action, sampling=Normal(std=spread) if is_std else Normal(spread))
+
+        return Decoded(self.output, tuple(map(sampled, self.actions)), edits)
+
+    def with_scores(self, scores: Expose | None, sampling: Sampling = LOGITS) -> "Decoded":
+        """The same choices, whose masks and noise apply to `scores`, if those were found."""
+        if scores is None:
+            return self
+        # Only a sigmoid gives a switch one score; any other choice of two has two.
+        rule: Rule = "threshold" if scores.op == "Sigmoid" else "argmax"
+        return Decoded(self.output, scored(self.actions, scores.name, sampling, rule), (scores,))
+
+
+def scored(
+    choices: Sequence[Action], tensor: str, sampling: Sampling = LOGITS, rule: Rule = "argmax"
+) -> tuple[Action, ...]:
+    """`choices`, whose masks and noise apply to scores that lie side by side in `tensor`."""
+    places = cut(raw_width(action.space, rule) for action in choices)
+    return tuple(
+        replace(action, inner=Reading(tensor, columns, (rule,)), sampling=sampling)
+        for action, columns in zip(choices, places, strict=True)
+    )
 
 
 def cut(widths: Iterable[int]) -> Iterator[tuple[int, ...]]:
@@ -84,10 +121,7 @@ def continuous_actions(
 def check_continuous(leaves: Leaves, output: Output) -> None:
     sizes = [space.size for space in leaves.values()]
     if sum(sizes) != output.width or not all(map(is_continuous, leaves.values())):
-        raise BridgeError(
-            f"{ACTION_SPACE}: expected float Boxes of {output.width} numbers in all, got "
-            f"{describe(leaves)}. Correct it, or leave it out: this file needs none."
-        )
+        raise wrong_actions(f"float Boxes of {output.width} numbers in all", leaves, NEEDS_NONE)
 
 
 def raw_actions(
@@ -116,51 +150,12 @@ def raw_width(space: Space, switches: Rule = "threshold") -> int:
     return space.size if is_single else sum(space.branches)
 
 
-def chosen_indices(
-    model: OnnxModel, output: Output, leaves: Leaves, sampling: Sampling = LOGITS
-) -> Decoded:
-    """Indices that the graph chooses itself. Masks and noise reach the scores before the choice."""
-    if any(isinstance(space, Box | MultiBinary) for space in leaves.values()):
-        raise BridgeError(
-            f"{ACTION_SPACE}: expected a space for indices (Discrete or MultiDiscrete), which the "
-            f"output {output.name!r} holds, got {describe(leaves)}. {TRAINED_SPACE}"
-        )
-    columns_of(output, leaves, [space.size for space in leaves.values()])
-    return finished_choices(
-        output, leaves, scores_behind(model, output, leaves, "ArgMax"), sampling
-    )
+def finished_actions(output: Output, leaves: Leaves, spread: Sampling = NO_SPREAD) -> Decoded:
+    """Numbers and choices that need no rule."""
 
+    def action(name: str, space: Space, columns: tuple[int, ...]) -> Action:
+        sampling = NO_SCORES if space.branches else spread
+        return Action(name, space, output.name, columns, sampling=sampling)
 
-def scores_behind(model: OnnxModel, output: Output, leaves: Leaves, op: str) -> Expose | None:
-    """The inputs of the last nodes of type `op`, if there is one for each branch of `leaves`."""
-    nodes = nearest(model, op, output.name)
-    branches = [size for space in leaves.values() for size in space.branches]
-    if len(nodes) != len(branches):
-        return None
-    if (sizes := widths(model, [node.input[0] for node in nodes])) != branches:
-        raise BridgeError(
-            f"{ACTION_SPACE}: expected choices of the sizes {sizes}, which the graph chooses "
-            f"among for {output.name!r}, got {describe(leaves)}. {TRAINED_SPACE}"
-        )
-    # torch takes the mode of the probabilities; masks and noise need the logits before them.
-    if all(source(model, node.input[0]).op_type == "Softmax" for node in nodes):
-        op = "Softmax"
-    return Expose(f"{output.name}_scores", op, "input", output.name)
-
-
-def finished_choices(
-    output: Output, leaves: Leaves, scores: Expose | None, sampling: Sampling = LOGITS
-) -> Decoded:
-    """Choices or switches that need no rule, with the `scores` behind them if those were found."""
-    places = columns_of(output, leaves, [space.size for space in leaves.values()])
-    # Only a sigmoid gives a switch one score; any other choice of two has two.
-    switches: Rule = "threshold" if scores and scores.op == "Sigmoid" else "argmax"
-    width = sum(raw_width(space, switches) for space in leaves.values())
-    raw = raw_actions(Output(scores.name if scores else "", width), leaves, switches=switches)
-    actions = tuple(
-        Action(a.name, a.space, output.name, own, inner=a.reading, sampling=sampling)
-        if scores
-        else Action(a.name, a.space, output.name, own, sampling=NO_SCORES)
-        for a, own in zip(raw.actions, places, strict=True)
-    )
-    return Decoded(output, actions, (scores,) if scores else ())
+    columns = columns_of(output, leaves, [space.size for space in leaves.values()])
+    return Decoded(output, tuple(map(action, leaves, leaves.values(), columns)))

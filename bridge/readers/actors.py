@@ -1,11 +1,11 @@
-"""What the readers of libraries without an exporter share. They go by layers, not by ports."""
+"""For libraries that have no exporter, whose users name the ports: actors known by their layers."""
 
 from collections.abc import Iterable, Sequence
 
 from bridge.errors import BridgeError, listing
 from bridge.models import OnnxModel, Port
-from bridge.readers.actions import Decoded, Leaves, raw_actions
-from bridge.readers.arguments import ACTION_SPACE, check_bounded, describe, is_continuous
+from bridge.readers.actions import Decoded, raw_actions
+from bridge.readers.arguments import Leaves, check_bounded, is_continuous, wrong_actions
 from bridge.readers.assembly import assemble
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.memory import paired_state, state_inputs
@@ -20,9 +20,6 @@ from bridge.readers.structure import (
 )
 from bridge.spec import NamedSpaces, Rule, Spec
 
-WHERE_TO_FIND_ACTIONS = "the environment's action_space, with its bounds"
-TRAINED_BOUNDS = "The given bounds of the actions are those of training."
-
 
 def head_outputs(model: OnnxModel, layer: str) -> list[Port]:
     """The outputs of the layer whose weights match `layer`, other than random draws."""
@@ -30,7 +27,7 @@ def head_outputs(model: OnnxModel, layer: str) -> list[Port]:
     if not ports:
         raise BridgeError(
             f"expected an output that comes from the policy's last layer, got "
-            f"{listing(port.name for port in model.outputs)}. Export the actor's mean or logits."
+            f"{listing(model.output_names)}. Export the actor's mean or logits."
         )
     if certain := [port for port in ports if not model.random_ops_before([port.name])]:
         return certain
@@ -47,10 +44,7 @@ def read_means(
 ) -> Decoded:
     """Means that `rules` finish. `own_ops` are what the library itself may put after the layer."""
     if not all(map(is_continuous, leaves.values())):
-        raise BridgeError(
-            f"{ACTION_SPACE}: expected float Boxes for the means in {port}, got "
-            f"{describe(leaves)}. Give the space that the policy was trained on."
-        )
+        raise wrong_actions(f"float Boxes for the means in {port}", leaves)
     # A clip before a clip changes nothing, but one before a tanh would.
     harmless = {*own_ops, *(() if "tanh" in rules else CLIPPING_OPS)}
     if rules and (foreign := ops_after_layer(model, port.name) - harmless):
@@ -72,10 +66,9 @@ def actor_spec(
     decoded: Sequence[Decoded],
     assumptions: Iterable[str],
 ) -> Spec:
-    """Every input that holds no memory takes observations."""
+    """The Spec of an actor whose inputs take observations, unless they hold its memory."""
     pairs = paired_state(model)
-    memory = {port.name for port in pairs}
-    ports = [port for port in batched_inputs(model) if port.name not in memory]
+    ports = [port for port in batched_inputs(model) if port.name not in pairs]
     wiring = wire_in_order(ports, given.observations)
     orders = [
         f"The {kind} lie side by side in the order given, {', '.join(named.leaves)}."
@@ -85,5 +78,5 @@ def actor_spec(
         )
         if len(named.leaves) > count == 1
     ]
-    state = state_inputs(pairs, layers_first=True)
+    state = state_inputs(model.inputs, pairs, layers_first=True)
     return assemble(exporter, wiring, spaces, decoded, [*assumptions, *orders], other_inputs=state)

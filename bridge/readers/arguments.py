@@ -1,10 +1,11 @@
 """Asking for, and checking, what the user must tell a reader."""
 
+import re
 from collections.abc import Mapping
 
 from bridge.errors import BridgeError, listing
 from bridge.readers.load_arguments import LoadArguments
-from bridge.spec import Box, NamedSpaces, Space
+from bridge.spec import Box, Discrete, MultiDiscrete, NamedSpaces, Space
 
 ACTION_SPACE = "action_space (--action-space)"
 OBSERVATION_SPACE = "observation_space (--observation-space)"
@@ -12,8 +13,23 @@ ALGORITHM = "algorithm (--algorithm)"
 CONFIG = "config (--config)"
 STATISTICS = "statistics (--statistics)"
 
+TRAINED_SPACE = "Give the space that the policy was trained on."
+NEEDS_NONE = "Correct it, or leave it out: this file needs none."
+TRAINED_BOUNDS = "The given bounds of the actions are those of training."
 
-def required_actions(given: LoadArguments, exporter: str, hint: str) -> NamedSpaces:
+Leaves = Mapping[str, Space]
+
+
+def wrong_actions(expected: str, leaves: Leaves, fix: str = TRAINED_SPACE) -> BridgeError:
+    """The refusal of an action space that does not fit the file."""
+    return BridgeError(f"{ACTION_SPACE}: expected {expected}, got {describe(leaves)}. {fix}")
+
+
+def required_actions(
+    given: LoadArguments,
+    exporter: str,
+    hint: str = "the environment's action_space, with its bounds",
+) -> NamedSpaces:
     """The given action space, for a file that holds none. `hint` says where to find it."""
     if given.actions is None:
         raise BridgeError(
@@ -38,7 +54,16 @@ def is_continuous(space: Space) -> bool:
     return isinstance(space, Box) and space.array_dtype.kind == "f"
 
 
-def check_bounded(leaves: Mapping[str, Space]) -> None:
+def is_categorical(space: Space) -> bool:
+    """Whether trainers make it one-hot. They pass a MultiBinary as it is."""
+    return isinstance(space, Discrete | MultiDiscrete)
+
+
+def has_choices(leaves: Leaves) -> bool:
+    return any(space.branches for space in leaves.values())
+
+
+def check_bounded(leaves: Leaves) -> None:
     """Refuse a Box that a squashed action cannot be stretched over."""
     for name, space in leaves.items():
         if isinstance(space, Box) and not space.is_bounded:
@@ -48,7 +73,7 @@ def check_bounded(leaves: Mapping[str, Space]) -> None:
             )
 
 
-def describe(leaves: Mapping[str, Space]) -> str:
+def describe(leaves: Leaves) -> str:
     """Spaces as a message shows them."""
     return ", ".join(f"{name!r} {space}" for name, space in leaves.items())
 
@@ -58,3 +83,8 @@ def named_or(given: NamedSpaces | None, name: str, default: Space) -> NamedSpace
     if given is None:
         return NamedSpaces({name: default})
     return NamedSpaces.bare(name, *given.leaves.values()) if given.is_bare else given
+
+
+def algorithm_key(name: str) -> str:
+    """An algorithm's name without the case and the separators in which spellings differ."""
+    return re.sub(r"[-_ ]", "", name.lower())

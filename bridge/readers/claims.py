@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import Spec
 
 # The default of Stable-Baselines3, CleanRL, RLlib and Tianshou.
@@ -11,7 +13,7 @@ USUAL_CLIP = 10.0
 
 @dataclass(frozen=True)
 class Claim:
-    """Who wrote a file, the `evidence` for that, and how to `read` it.
+    """Who wrote a file, the `evidence` for that, and a function to `read` the model.
 
     Attributes:
         wraps: Whether the exporter wraps other libraries' networks. Their weights keep their
@@ -22,7 +24,7 @@ class Claim:
 
     exporter: str
     evidence: str
-    read: Callable[[], Spec]
+    read: Callable[[Any, LoadArguments], Spec]
     wraps: bool = False
     takes_config: bool = False
     normalizer_clip: float = USUAL_CLIP

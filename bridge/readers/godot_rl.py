@@ -1,24 +1,37 @@
 """Godot RL Agents' exports of Stable-Baselines3 and CleanRL, which copy RLlib's ports."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+
+from msgspec.structs import replace
 
 from bridge.errors import BridgeError, listing
 from bridge.models import OnnxModel
 from bridge.readers import rllib_old
-from bridge.readers.actions import LOGITS, NO_SPREAD, Q_VALUES, Decoded, Leaves, cut
+from bridge.readers.actions import (
+    LOGITS,
+    NO_SPREAD,
+    Q_VALUES,
+    Decoded,
+    finished_actions,
+    raw_actions,
+)
 from bridge.readers.arguments import (
     ACTION_SPACE,
+    TRAINED_SPACE,
+    Leaves,
     check_bounded,
     describe,
+    is_categorical,
     is_continuous,
     required_actions,
+    wrong_actions,
 )
 from bridge.readers.assembly import assemble
 from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
-from bridge.readers.observations import Wiring, is_categorical, wire_by_key
+from bridge.readers.observations import Wiring, wire_by_key
 from bridge.readers.structure import check_deterministic, measured, weights_matching
 from bridge.spec import (
     Action,
@@ -28,29 +41,34 @@ from bridge.spec import (
     NamedSpaces,
     Output,
     Rule,
-    Sampling,
     Space,
     Spec,
 )
 
 _OUTPUT, _PLACEHOLDER = "output", "state_ins"
-
-
-@dataclass(frozen=True)
-class _Arrangement:
-    """One way in which a trainer lays heads out in `output`."""
-
-    needs: str
-    accepts: Callable[[list[Space]], bool]
-    width: Callable[[Space], int]
-    action: Callable[[str, Space, tuple[int, ...]], Action]
+# The layouts of `output`, and the heads that each can hold. "merged" is one Box for all heads.
+_HEADS_OF = {
+    "logits": "discrete heads only",
+    "q_values": "one discrete head",
+    "merged": "continuous heads, and discrete heads of size 2",
+}
 
 
 @dataclass(frozen=True)
 class _Trainer:
     name: str
     weights: str
-    arrangements: tuple[_Arrangement, ...]
+    layouts: tuple[str, ...]
+    box_rules: tuple[Rule, ...] = ()
+
+
+_SB3_PPO = _Trainer("Stable-Baselines3 PPO", r"^action_net\.", ("logits", "merged"), ("clip",))
+_TRAINERS = (
+    _SB3_PPO,
+    _Trainer("Stable-Baselines3 SAC", r"^actor\.mu\.", ("merged",), ("rescale", "clip")),
+    _Trainer("CleanRL PPO", r"^actor_mean\.", ("merged",)),
+    _Trainer("CleanRL PQN", r"^network\.", ("q_values",)),
+)
 
 
 def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None:
@@ -63,10 +81,10 @@ def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None
             "head out of the file: train with PPO."
         )
     evidence = f"the input {_PLACEHOLDER!r} and the head of {listing(t.name for t in found)}"
-    return Claim("Godot RL Agents", evidence, partial(_read, model, given, found), wraps=True)
+    return Claim("Godot RL Agents", evidence, partial(_read, found), wraps=True)
 
 
-def _read(model: OnnxModel, given: LoadArguments, trainers: list[_Trainer]) -> Spec:
+def _read(trainers: list[_Trainer], model: OnnxModel, given: LoadArguments) -> Spec:
     trainer, *others = trainers
     if others:
         raise BridgeError(
@@ -89,61 +107,43 @@ def _read(model: OnnxModel, given: LoadArguments, trainers: list[_Trainer]) -> S
 
 def _decode(trainer: _Trainer, leaves: Leaves, output: Output) -> Decoded:
     heads = list(leaves.values())
-    known = all(is_continuous(head) or is_categorical(head) for head in heads)
-    possible = [each for each in trainer.arrangements if known and each.accepts(heads)]
-    if not possible:
+    widths = {layout: width for layout in trainer.layouts if (width := _width(layout, heads))}
+    if not widths:
+        possible = "; or ".join(_HEADS_OF[layout] for layout in trainer.layouts)
+        raise wrong_actions(f"what {trainer.name} can train ({possible})", leaves)
+    layout = next((layout for layout in widths if widths[layout] == output.width), None)
+    if layout is None:
+        needed = " or ".join(map(str, widths.values()))
         raise BridgeError(
-            f"{ACTION_SPACE}: expected what {trainer.name} can train "
-            f"({'; or '.join(each.needs for each in trainer.arrangements)}), got "
-            f"{describe(leaves)}. Give the space that this model was trained on."
+            f"{ACTION_SPACE}: {describe(leaves)} would take {needed} numbers from {trainer.name}, "
+            f"but {_OUTPUT!r} has {output.width}. {TRAINED_SPACE}"
         )
-    for arrangement in possible:
-        sizes = [arrangement.width(head) for head in heads]
-        if sum(sizes) == output.width:
-            return Decoded(output, tuple(map(arrangement.action, leaves, heads, cut(sizes))))
-    fitting = " or ".join(str(sum(map(each.width, heads))) for each in possible)
-    raise BridgeError(
-        f"{ACTION_SPACE}: {describe(leaves)} would take {fitting} numbers from {trainer.name}, "
-        f"but {_OUTPUT!r} has {output.width}. Give the space that this model was trained on."
-    )
+    if layout != "merged":
+        return raw_actions(output, leaves, scores=Q_VALUES if layout == "q_values" else LOGITS)
+    if "rescale" in trainer.box_rules:
+        check_bounded(leaves)
+    actions = finished_actions(output, leaves).actions
+    return Decoded(output, tuple(_merged(action, trainer) for action in actions))
 
 
-def _scores(needs: str, accepts: Callable[[list[Space]], bool], sampling: Sampling) -> _Arrangement:
-    def action(name: str, space: Space, columns: tuple[int, ...]) -> Action:
-        return Action(name, space, _OUTPUT, columns, ("argmax",), sampling=sampling)
-
-    return _Arrangement(needs, accepts, lambda head: sum(head.branches), action)
-
-
-def _merged(*box_rules: Rule) -> _Arrangement:
-    """Heads trained as one Box, in which a two-way choice is one number."""
-
-    def action(name: str, space: Space, columns: tuple[int, ...]) -> Action:
-        rules: tuple[Rule, ...] = ("threshold",) if space.branches else box_rules
-        if "rescale" in rules:
-            check_bounded({name: space})
-        if 1 in space.branches:
-            # A head of size 1 is trained as a switch too, and the game gets 0 or 1.
-            space = MultiDiscrete((2,) * space.size) if space.array_shape else Discrete(2)
-        return Action(name, space, _OUTPUT, columns, rules, sampling=NO_SPREAD)
-
-    return _Arrangement(
-        "continuous heads, and discrete heads of size 2",
-        lambda heads: all(size <= 2 for head in heads for size in head.branches),
-        lambda head: head.size,
-        action,
-    )
+def _width(layout: str, heads: list[Space]) -> int | None:
+    """How many numbers `heads` take in `layout`; None if it cannot hold them."""
+    choices = [size for head in heads for size in head.branches]
+    if not all(is_categorical(h) or (layout == "merged" and is_continuous(h)) for h in heads):
+        return None
+    if layout == "merged":
+        return sum(head.size for head in heads) if max(choices, default=0) <= 2 else None
+    return sum(choices) if layout == "logits" or len(choices) == 1 else None
 
 
-_LOGITS = _scores("discrete heads only", lambda heads: all(h.branches for h in heads), LOGITS)
-_VALUES = _scores("one discrete head", lambda hs: [len(h.branches) for h in hs] == [1], Q_VALUES)
-_SB3_PPO = _Trainer("Stable-Baselines3 PPO", r"^action_net\.", (_LOGITS, _merged("clip")))
-_TRAINERS = (
-    _SB3_PPO,
-    _Trainer("Stable-Baselines3 SAC", r"^actor\.mu\.", (_merged("rescale", "clip"),)),
-    _Trainer("CleanRL PPO", r"^actor_mean\.", (_merged(),)),
-    _Trainer("CleanRL PQN", r"^network\.", (_VALUES,)),
-)
+def _merged(action: Action, trainer: _Trainer) -> Action:
+    """A head that was trained as part of one Box, in which a two-way choice is one number."""
+    space = action.space
+    if 1 in space.branches:
+        # A head of size 1 is trained as a switch too, and the game gets 0 or 1.
+        space = MultiDiscrete((2,) * space.size) if space.array_shape else Discrete(2)
+    rules = ("threshold",) if space.branches else trainer.box_rules
+    return replace(action, space=space, rules=rules, sampling=NO_SPREAD)
 
 
 def _wire(model: OnnxModel, given: NamedSpaces | None) -> Wiring:

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 from bridge.arrays import Shape
 from bridge.errors import BridgeError, listing, suggestion, warn_user
 from bridge.models import PRODUCER, Model, OnnxModel, Port
-from bridge.models.graphs import SHAPE_OPS, reads, upstream
-from bridge.readers.actions import Decoded, cut, raw_width
-from bridge.readers.arguments import ACTION_SPACE, CONFIG, describe
+from bridge.models.graphs import SHAPE_OPS, dependencies, upstream
+from bridge.readers.actions import LOGITS, Decoded, raw_width
+from bridge.readers.arguments import ACTION_SPACE, CONFIG, Leaves, describe, is_categorical
 from bridge.readers.assembly import assemble
 from bridge.readers.choices import is_one_hot, read_choices
 from bridge.readers.load_arguments import LoadArguments
@@ -18,29 +19,25 @@ from bridge.readers.observations import (
     Steps,
     Wiring,
     check_fractions_fit,
-    is_categorical,
     plain_steps,
     row_shape,
     wire_by_name,
     wire_joined,
+    wire_lone,
 )
 from bridge.readers.statistics import with_statistics
-from bridge.readers.structure import (
-    batched_inputs,
-    check_deterministic,
-    source,
-    widths,
-)
+from bridge.readers.structure import batched_inputs, check_deterministic, source, widths
 from bridge.spec import (
     Action,
     Box,
-    Categorical,
     Columns,
     ConstantInput,
     MultiBinary,
+    NamedSpaces,
     Normal,
     Output,
     Rule,
+    Sampling,
     Space,
     Spec,
     StateInput,
@@ -103,15 +100,15 @@ def read_layout(model: Model, given: LoadArguments, layout: Layout) -> Spec:
         raise BridgeError(f"--layout describes the outputs by itself, so leave out {CONFIG}.")
     leaves = given.actions.leaves
     state = tuple(_state_input(model, *pair) for pair in layout.state)
-    _check_memory_is_declared(model, state)
+    _check_memory_is_declared(model, dict(layout.state))
     outputs = _action_outputs(model, leaves, layout, [port.output for port in state])
     results = [*(output.name for output in outputs), *(port.output or "" for port in state)]
     check_deterministic(model, results, "Export the deterministic action.")
-    used = {*results, *(n for node in upstream(model.proto.graph, results) for n in reads(node))}
+    used = dependencies(model.proto.graph, results)
     if model.stored.producer_name != PRODUCER:
-        _check_guesses(model, leaves, layout, results)
+        _check_foreign_file(model, leaves, layout, results)
     others = [port for port in batched_inputs(model) if port.name not in dict(layout.state)]
-    wiring = _wire({port.name: port for port in others if port.name in used}, given)
+    wiring = _wire({port.name: port for port in others if port.name in used}, given.observations)
     placeholders = (ConstantInput(port.name) for port in others if port.name not in used)
     actions = list(_actions(model, leaves, outputs, layout))
     spec = assemble(
@@ -134,10 +131,10 @@ def read_layout(model: Model, given: LoadArguments, layout: Layout) -> Spec:
     return spec
 
 
-def _check_guesses(
-    model: OnnxModel, leaves: Mapping[str, Space], layout: Layout, results: Sequence[str]
+def _check_foreign_file(
+    model: OnnxModel, leaves: Leaves, layout: Layout, results: Sequence[str]
 ) -> None:
-    """What our own exports need not be asked: those were checked against their modules."""
+    """Checks that our own exports skip, since those were checked against their modules."""
     if frozen := frozen_memory(model, results):
         raise BridgeError(f"{model.path}: {frozen}")
     bounded = [
@@ -188,26 +185,27 @@ def _state_input(model: OnnxModel, input_name: str, output_name: str) -> StateIn
     _port(model.outputs, output_name, "--state", "outputs")
     match port.shape:
         # As torch's LSTM and GRU hold it.
-        case (int(layers), batch, int(size)) if batch in (None, 1) or port in cell_inputs(model):
+        case (int(layers), batch, int(size)) if batch in (None, 1) or port.name in cell_inputs(
+            model
+        ):
             return StateInput(port.name, (layers, size), output_name, batch_axis=1)
     (whole,) = (each for each in batched_inputs(model) if each.name == port.name)
     return StateInput(port.name, row_shape(whole), output_name)
 
 
-def _check_memory_is_declared(model: OnnxModel, state: Sequence[StateInput]) -> None:
-    declared = {port.name for port in state}
-    if missing := [port.name for port in cell_inputs(model) if port.name not in declared]:
+def _check_memory_is_declared(model: OnnxModel, declared: Mapping[str, str]) -> None:
+    if missing := [name for name in cell_inputs(model) if name not in declared]:
         raise BridgeError(
             f"{model.path}: the policy takes memory in {listing(missing)}, so expected --state for "
             f"each. Add --state {missing[0]}=OUTPUT, with the output that holds its next value: "
-            f"one of {listing(port.name for port in model.outputs)}."
+            f"one of {listing(model.output_names)}."
         )
 
 
 def _action_outputs(
-    model: OnnxModel, leaves: Mapping[str, Space], layout: Layout, taken: Sequence[str | None]
+    model: OnnxModel, leaves: Leaves, layout: Layout, taken: Sequence[str | None]
 ) -> tuple[Output, ...]:
-    free = [port.name for port in model.outputs if port.name not in taken]
+    free = [name for name in model.output_names if name not in taken]
     names = [_port(model.outputs, name, "--output", "outputs").name for name in layout.outputs]
     names = names or (list(leaves) if set(leaves) <= set(free) else [])
     found = tuple(map(Output, names or free, widths(model, names or free)))
@@ -229,33 +227,24 @@ def _action_outputs(
 
 
 def _actions(
-    model: OnnxModel, leaves: Mapping[str, Space], outputs: Sequence[Output], layout: Layout
+    model: OnnxModel, leaves: Leaves, outputs: Sequence[Output], layout: Layout
 ) -> Iterator[Action]:
-    places = [(output.name, column) for output in outputs for column in range(output.width)]
-    for (name, space), span in zip(
-        leaves.items(), cut(map(layout.width, leaves.values())), strict=True
-    ):
-        own = [places[index] for index in span]
-        if not isinstance(space, Box):
-            rule: Rule = "threshold" if isinstance(space, MultiBinary) else "argmax"
-            if layout.kind == "finished":
-                yield Action(name, space, *_in_one_output(name, own))
-            else:
-                yield Action(
-                    name, space, *_in_one_output(name, own), (rule,), sampling=Categorical()
-                )
-            continue
-        sampling = None
-        if places_of_spread := own[space.size :]:
-            spread = Columns(*_in_one_output(name, places_of_spread))
-            is_std = layout.kind == "means-stds-logits" or _is_std(model, *places_of_spread[0])
-            sampling = Normal(std=spread) if is_std else Normal(spread)
-        rules = layout.box_rules
-        if rules == ("clip",) and (space.low, space.high) == (None, None):
-            rules = ()
-        yield Action(
-            name, space, *_in_one_output(name, own[: space.size]), rules, sampling=sampling
-        )
+    places = ((output.name, column) for output in outputs for column in range(output.width))
+    for name, space in leaves.items():
+        own = list(islice(places, layout.width(space)))
+        rules: tuple[Rule, ...] = ()
+        sampling: Sampling | None = None
+        if isinstance(space, Box):
+            own, spreads = own[: space.size], own[space.size :]
+            if spreads:
+                spread = Columns(*_in_one_output(name, spreads))
+                is_std = layout.kind == "means-stds-logits" or _is_std(model, *spreads[0])
+                sampling = Normal(std=spread) if is_std else Normal(spread)
+            if layout.box_rules != ("clip",) or (space.low, space.high) != (None, None):
+                rules = layout.box_rules
+        elif layout.kind != "finished":
+            rules, sampling = ("threshold" if isinstance(space, MultiBinary) else "argmax",), LOGITS
+        yield Action(name, space, *_in_one_output(name, own), rules, sampling=sampling)
 
 
 def _in_one_output(action: str, places: Sequence[tuple[str, int]]) -> tuple[str, tuple[int, ...]]:
@@ -268,12 +257,11 @@ def _in_one_output(action: str, places: Sequence[tuple[str, int]]) -> tuple[str,
     return names[0], tuple(column for _, column in places)
 
 
-def _wire(ports: Mapping[str, Port], given: LoadArguments) -> Wiring:
-    spaces = given.observations
+def _wire(ports: Mapping[str, Port], spaces: NamedSpaces | None) -> Wiring:
     if spaces and len(ports) == 1 and not ports.keys() <= spaces.leaves.keys():
         (port,) = ports.values()
         if len(spaces.leaves) == 1:
-            return wire_by_name(dict.fromkeys(spaces.leaves, port), spaces, _steps)
+            return wire_lone(port, spaces, _steps)
         return wire_joined(port, port.width or 0, spaces, spaces.leaves)
     return wire_by_name(ports, spaces, _steps)
 
@@ -284,7 +272,7 @@ def _steps(space: Space, shape: Shape) -> Steps | None:
     return plain_steps(space, shape[1:]) if steps is None and shape[:1] == (1,) else steps
 
 
-def _box_assumption(leaves: Mapping[str, Space], layout: Layout) -> Iterator[str]:
+def _box_assumption(leaves: Leaves, layout: Layout) -> Iterator[str]:
     if any(isinstance(space, Box) for space in leaves.values()):
         yield (
             f"Training finished each Box by: {', '.join(layout.box_rules) or 'nothing'}. "

@@ -13,7 +13,6 @@ Metadata = Mapping[str, str]
 
 _KEYS = ("joint_names", "default_joint_pos", "observation_names", "action_scale")
 _SOURCE = "the model's metadata"
-_FIX = "Export it again."
 
 
 def has_settings(metadata: Metadata) -> bool:
@@ -130,5 +129,5 @@ def _numbers(text: str, key: str, separator: str) -> tuple[float, ...]:
 
 def _malformed(key: str, expected: str, text: str) -> BridgeError:
     return BridgeError(
-        f"{CONFIG}: {key} in {_SOURCE}: expected {expected}, got {brief(text)}. {_FIX}"
+        f"{CONFIG}: {key} in {_SOURCE}: expected {expected}, got {brief(text)}. Export it again."
     )

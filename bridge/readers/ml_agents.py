@@ -1,8 +1,7 @@
 """Unity ML-Agents exports, from its TensorFlow trainer's to today's."""
 
 import re
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -13,7 +12,7 @@ from bridge.readers.arguments import ACTION_SPACE, OBSERVATION_SPACE
 from bridge.readers.assembly import assemble
 from bridge.readers.claims import Claim
 from bridge.readers.load_arguments import LoadArguments
-from bridge.readers.ml_agents_actions import Constants, bare_name, read_actions
+from bridge.readers.ml_agents_actions import bare_name, constant, find_constant, read_actions
 from bridge.readers.observations import Steps, Wiring, declared_space, row_shape, wire_by_name
 from bridge.spec import (
     Box,
@@ -39,24 +38,19 @@ _NEXT_MEMORY = Expose("next_memories", "LSTM", "output", ports=(1, 2))
 
 
 def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
-    outputs = {bare_name(port.name): port.name for port in model.outputs}
-    constants = Constants(model)
-    if not (
-        outputs.keys() & {"action", "continuous_actions", "discrete_actions"}
-        and constants.find("version_number")
-        and constants.find("memory_size")
-    ):
-        return None
-    evidence = "the constants 'version_number' and 'memory_size'"
-    return Claim("Unity ML-Agents", evidence, partial(_read, model, given, outputs))
+    actions = {"action", "continuous_actions", "discrete_actions"}
+    has_actions = not actions.isdisjoint(map(bare_name, model.output_names))
+    if has_actions and all(find_constant(model, n) for n in ("version_number", "memory_size")):
+        return Claim("Unity ML-Agents", "the constants 'version_number' and 'memory_size'", _read)
+    return None
 
 
-def _read(model: OnnxModel, given: LoadArguments, outputs: Mapping[str, str]) -> Spec:
-    constants = Constants(model)
-    version = constants.number("version_number")
+def _read(model: OnnxModel, given: LoadArguments) -> Spec:
+    outputs = {bare_name(name): name for name in model.output_names}
+    version = sum(constant(model, "version_number"))
     ports = {bare_name(port.name): port for port in model.inputs}
     _check_release(model, version, ports)
-    memory = _memory_input(ports, outputs, version, constants.number("memory_size"))
+    memory = _memory_input(ports, outputs, version, sum(constant(model, "memory_size")))
     spaces, heads = read_actions(model, outputs, given.actions)
     choices = {name: space for name, space in spaces.leaves.items() if space.branches}
     wiring = _wire(model, ports, given.observations)
@@ -84,7 +78,7 @@ def _check_release(model: OnnxModel, version: int, ports: Mapping[str, Port]) ->
             f"version_number: expected ML-Agents' model version 2 or 3, got {version}. "
             "Export it with a release from 0.15 to 1.1."
         )
-    if any(port.name == "action_probs" for port in model.outputs):
+    if "action_probs" in model.output_names:
         raise BridgeError(
             "its output 'action_probs' marks an unreleased draft of ML-Agents' PyTorch exporter, "
             "so what its 'action' holds is unknown. Export it with release 0.20 or later."
@@ -174,20 +168,19 @@ def _untransposed(model: OnnxModel, port: Port, wired: ObservationInput) -> Obse
     return replace(wired, parts=(replace(wired.parts[0], steps=steps),))
 
 
-def _assumptions(wiring: Wiring, given: LoadArguments) -> list[str]:
-    found = [
+def _assumptions(wiring: Wiring, given: LoadArguments) -> Iterator[str]:
+    yield (
         "The observations are the agent's sensors sorted by name, as Unity sorts them, with any "
-        "stacked frames oldest first.",
-        "The game decides as often as in training: by default, every 5 physics steps.",
-    ]
+        "stacked frames oldest first."
+    )
+    yield "The game decides as often as in training: by default, every 5 physics steps."
     if any(len(space.array_shape) == 3 for space in wiring.spaces.leaves.values()):
-        found.append(
+        yield (
             "Images come top row first, and training saw them from 0 to 1. To pass bytes, or "
             f"channels last, declare that in {OBSERVATION_SPACE}."
         )
     if given.actions and len(given.actions.leaves) > 1:
-        found.append(
+        yield (
             f"The members of {ACTION_SPACE} take the continuous actions and the branches in the "
             f"order given, {', '.join(given.actions.leaves)}."
         )
-    return found

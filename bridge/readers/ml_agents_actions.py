@@ -1,31 +1,23 @@
 """The actions of a Unity ML-Agents export: continuous numbers, and branches of choices."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from bridge.errors import BridgeError
 from bridge.models import OnnxModel
 from bridge.models.graphs import SHAPE_OPS, upstream
-from bridge.readers.actions import Decoded, Leaves, finished_choices, raw_actions
+from bridge.readers.actions import Decoded, finished_actions, raw_actions
 from bridge.readers.arguments import (
     ACTION_SPACE,
+    NEEDS_NONE,
+    Leaves,
     check_counted_from_zero,
-    describe,
     is_continuous,
+    wrong_actions,
 )
 from bridge.readers.structure import measured, nearest, source, widths
-from bridge.spec import (
-    Box,
-    Expose,
-    InGraph,
-    MultiDiscrete,
-    NamedSpaces,
-    Output,
-    Space,
-    Unavailable,
-)
+from bridge.spec import Box, Expose, InGraph, MultiDiscrete, NamedSpaces, Output, Space, Unavailable
 
 _LOG_PROBS = "branch_log_probs"
 _NO_NOISE = Unavailable("the export's own noise was taken out of it")
@@ -36,42 +28,33 @@ def bare_name(tensor: str) -> str:
     return tensor.removesuffix(":0")
 
 
-@dataclass(frozen=True)
-class Constants:
-    """The constants that describe the model, read from the graph: a runtime drops unused ones."""
+def find_constant(model: OnnxModel, name: str) -> tuple[int, ...]:
+    """A constant that describes the model, read from the graph: a runtime drops unused ones."""
+    for value in map(model.constant, (name, f"{name}:0")):
+        if value is not None and value.dtype.kind in "fiu" and np.isfinite(value).all():
+            return tuple(int(number) for number in value.ravel())
+    return ()
 
-    model: OnnxModel
 
-    def find(self, name: str) -> tuple[int, ...]:
-        for tensor in (name, f"{name}:0"):
-            value = self.model.constant(tensor)
-            if value is not None and value.dtype.kind in "fiu" and np.isfinite(value).all():
-                return tuple(int(number) for number in value.ravel())
-        return ()
-
-    def numbers(self, *names: str) -> tuple[int, ...]:
-        """The first of these constants that the file has."""
-        for name in names:
-            if found := self.find(name):
-                return found
-        raise BridgeError(f"expected ML-Agents' constant {names[0]!r}, got none. Export it again.")
-
-    def number(self, *names: str) -> int:
-        return sum(self.numbers(*names))
+def constant(model: OnnxModel, *names: str) -> tuple[int, ...]:
+    """The first of these constants that the file has."""
+    for name in names:
+        if found := find_constant(model, name):
+            return found
+    raise BridgeError(f"expected ML-Agents' constant {names[0]!r}, got none. Export it again.")
 
 
 def read_actions(
     model: OnnxModel, outputs: Mapping[str, str], given: NamedSpaces | None
 ) -> tuple[NamedSpaces, list[Decoded]]:
     """`outputs` maps bare names to the file's own."""
-    constants = Constants(model)
     continuous, discrete = outputs.get("continuous_actions"), outputs.get("discrete_actions")
     if not continuous and not discrete:
-        if constants.number("is_continuous_control"):
+        if sum(constant(model, "is_continuous_control")):
             continuous = outputs["action"]
         else:
             discrete = outputs["action"]
-    has_indices = constants.number("version_number") == 3
+    has_indices = sum(constant(model, "version_number")) == 3
     size = _continuous_size(model, continuous) if continuous else 0
     branches = _branch_sizes(model, discrete, has_indices) if discrete else ()
     leaves = _named(model, continuous, size, branches, given)
@@ -86,13 +69,13 @@ def read_actions(
 
 
 def _continuous_size(model: OnnxModel, output: str) -> int:
-    size = Constants(model).number("continuous_action_output_shape", "action_output_shape")
+    size = sum(constant(model, "continuous_action_output_shape", "action_output_shape"))
     _check_agrees(output, size, measured(model, output).width)
     return size
 
 
 def _branch_sizes(model: OnnxModel, output: str, has_indices: bool) -> tuple[int, ...]:
-    declared = Constants(model).numbers("discrete_action_output_shape", "action_output_shape")
+    declared = constant(model, "discrete_action_output_shape", "action_output_shape")
     if has_indices:
         _check_agrees(output, len(declared), measured(model, output).width)
         return declared
@@ -132,11 +115,9 @@ def _named(
         and sum(space.size for space in spaces if not space.branches) == size
         and tuple(choices for space in spaces for choices in space.branches) == branches
     ):
-        raise BridgeError(
-            f"{ACTION_SPACE}: expected float Boxes of {size} numbers in all, and choices of the "
-            f"sizes {list(branches)} in that order, got {describe(given.leaves)}. "
-            "Correct it, or leave it out: this file needs none."
-        )
+        choices = f"choices of the sizes {list(branches)} in that order"
+        expected = f"float Boxes of {size} numbers in all, and {choices}"
+        raise wrong_actions(expected, given.leaves, NEEDS_NONE)
     return given.leaves
 
 
@@ -154,4 +135,4 @@ def _continuous(model: OnnxModel, output: Output, leaves: Leaves) -> Decoded:
 def _indices(model: OnnxModel, output: Output, leaves: Leaves) -> Decoded:
     draws = len(nearest(model, "Multinomial", output.name)) == output.width
     scores = Expose(_LOG_PROBS, "Multinomial", "input", output.name) if draws else None
-    return finished_choices(output, leaves, scores)
+    return finished_actions(output, leaves).with_scores(scores)

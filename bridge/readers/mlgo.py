@@ -12,24 +12,14 @@ from bridge.errors import BridgeError, listing
 from bridge.files import parse_json, read_text
 from bridge.models import Port, TfliteModel
 from bridge.models.flatbuffer import Contents, read_contents
-from bridge.readers.actions import Decoded
-from bridge.readers.arguments import ACTION_SPACE, describe, named_or
+from bridge.readers.actions import Decoded, scored
+from bridge.readers.arguments import NEEDS_NONE, Leaves, named_or, wrong_actions
 from bridge.readers.assembly import assemble
 from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import declared_space, wire_by_name
-from bridge.spec import (
-    Action,
-    Categorical,
-    ConstantInput,
-    Discrete,
-    Extra,
-    Output,
-    Reading,
-    Space,
-    Spec,
-    Unavailable,
-)
+from bridge.readers.trainer_files import convert
+from bridge.spec import Action, ConstantInput, Discrete, Extra, Output, Space, Spec, Unavailable
 
 _OUTPUT_SPEC = "output_spec.json"
 _INPUT = re.compile(r"action_(.+):0")
@@ -63,10 +53,10 @@ def recognise(model: TfliteModel, given: LoadArguments) -> Claim | NearMiss:
             "For TFLite, expected an MLGO policy, whose inputs are all named 'action_<name>:0' "
             f"and include {listing(_PLACEHOLDERS)}, got {listing(p.name for p in model.inputs)}."
         )
-    return Claim("MLGO", "the names of its inputs", partial(_read, model, given, features))
+    return Claim("MLGO", "the names of its inputs", partial(_read, features))
 
 
-def _read(model: TfliteModel, given: LoadArguments, features: dict[str, Port]) -> Spec:
+def _read(features: dict[str, Port], model: TfliteModel, given: LoadArguments) -> Spec:
     contents = read_contents(model)
     _check_greedy(contents)
     output_spec = model.path.with_name(_OUTPUT_SPEC)
@@ -115,19 +105,13 @@ def _read_entries(path: Path) -> Sequence[_Entry]:
             "is missing. Copy that file beside the model, under that name.",
             "missing_file",
         )
-    try:
-        entries = msgspec.convert(
-            parse_json(read_text(path), str(path)), list[_Entry], strict=False
-        )
-    except msgspec.ValidationError as error:
-        raise BridgeError(
-            f"{_OUTPUT_SPEC}: {error}. Copy it again from the saved policy."
-        ) from None
+    fix = "Copy it again from the saved policy."
+    entries = convert(parse_json(read_text(path), str(path)), list[_Entry], _OUTPUT_SPEC, fix)
     names = [entry.logging_name for entry in entries]
     if not (names and all(names)) or len(set(names)) != len(names):
         raise BridgeError(
             f"{_OUTPUT_SPEC}: expected the action and then any other outputs, each with a "
-            f"logging_name of its own, got {listing(names)}. Copy it again from the saved policy."
+            f"logging_name of its own, got {listing(names)}. {fix}"
         )
     return entries
 
@@ -179,17 +163,11 @@ def _space_of(port: Port, logits: Port | None) -> Space:
     return Discrete(declared_space(logits).size) if logits else declared_space(port)
 
 
-def _action(leaves: Mapping[str, Space], port: Port, logits: Port | None) -> Action:
+def _action(leaves: Leaves, port: Port, logits: Port | None) -> Action:
     own = _space_of(port, logits)
     name, space = next(iter(leaves.items()))
     fits = space.size == own.size and (space.array_dtype.kind == "f") == (port.dtype.kind == "f")
     if len(leaves) != 1 or not fits or (logits and space != own):
-        raise BridgeError(
-            f"{ACTION_SPACE}: expected one space that fits {own}, got {describe(leaves)}. "
-            "Correct it, or leave it out: this file needs none."
-        )
-    columns = tuple(range(space.size))
-    if logits is None:
-        return Action(name, space, port.name, columns, sampling=_GREEDY)
-    inner = Reading(logits.name, tuple(range(sum(space.branches))), ("argmax",))
-    return Action(name, space, port.name, columns, inner=inner, sampling=Categorical())
+        raise wrong_actions(f"one space that fits {own}", leaves, NEEDS_NONE)
+    action = Action(name, space, port.name, tuple(range(space.size)), sampling=_GREEDY)
+    return scored([action], logits.name)[0] if logits else action

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from bridge.arrays import Shape
 from bridge.errors import BridgeError, listing, suggestion
 from bridge.models import Port
-from bridge.readers.arguments import OBSERVATION_SPACE, describe
+from bridge.normalizers import observation_inputs
+from bridge.readers.arguments import OBSERVATION_SPACE, TRAINED_SPACE, describe, is_categorical
 from bridge.spec import (
     Box,
-    Discrete,
     EncodingStep,
-    MultiDiscrete,
     NamedSpaces,
     Normalize,
     ObservationInput,
@@ -46,7 +45,7 @@ class Wiring:
 
 
 def row_shape(port: Port) -> Shape:
-    """One agent's share of an input."""
+    """An input's shape for one agent."""
     if port.row_shape is None:
         raise BridgeError(
             f"input {port}: expected a fixed size on every axis after the batch. "
@@ -59,11 +58,6 @@ def declared_space(port: Port) -> Box:
     """All that a graph says of an observation: its shape and type."""
     form = {"shape": row_shape(port), "dtype": port.dtype.name}
     return to_record(form, Box, f"input {port.name!r}")
-
-
-def is_categorical(space: Space) -> bool:
-    """Whether trainers make it one-hot. They pass a MultiBinary as it is."""
-    return isinstance(space, Discrete | MultiDiscrete)
 
 
 def plain_steps(space: Space, shape: Shape) -> Steps | None:
@@ -104,26 +98,30 @@ def wire_by_name(
         if steps is None:
             raise BridgeError(
                 f"{OBSERVATION_SPACE}: {name!r}: expected a space that fits the input {port}, got "
-                f"{spaces.leaves[name]}. Give the space that the policy was trained on."
+                f"{spaces.leaves[name]}. {TRAINED_SPACE}"
             )
         inputs.append(ObservationInput(port.name, (Part(name, steps),)))
     return Wiring(spaces, tuple(inputs))
 
 
+def wire_lone(port: Port, given: NamedSpaces | None, encode: Encoder = plain_steps) -> Wiring:
+    """One input for one observation, whatever either is called."""
+    return wire_by_name({next(iter(given.leaves)) if given else "obs": port}, given, encode)
+
+
 def wire_by_key(ports: Mapping[str, Port], given: NamedSpaces | None) -> Wiring:
     """As `wire_by_name`, for exporters that call a lone input `obs` whatever the game's key is."""
     if given and len(given.leaves) == 1 and list(ports) == ["obs"]:
-        ports = {next(iter(given.leaves)): ports["obs"]}
+        return wire_lone(ports["obs"], given)
     return wire_by_name(ports, given)
 
 
 def wire_in_order(ports: Sequence[Port], given: NamedSpaces | None) -> Wiring:
     """Several inputs by name. A lone one takes the members of a Dict side by side."""
-    if len(ports) != 1:
+    if len(ports) != 1 or (given is None and ports[0].name.isidentifier()):
         return wire_by_name({port.name: port for port in ports}, given)
     if given is None or len(given.leaves) == 1:
-        name = ports[0].name if ports[0].name.isidentifier() else "obs"
-        return wire_by_name({next(iter(given.leaves)) if given else name: ports[0]}, given)
+        return wire_lone(ports[0], given)
     return wire_joined(ports[0], math.prod(row_shape(ports[0])), given, given.leaves)
 
 
@@ -140,8 +138,7 @@ def wire_joined(
     if total != width:
         raise BridgeError(
             f"{OBSERVATION_SPACE}: expected {width} numbers in all for the input {port}, with "
-            f"choices one-hot, got {total} from {describe(leaves)}. "
-            "Give the space that the policy was trained on."
+            f"choices one-hot, got {total} from {describe(leaves)}. {TRAINED_SPACE}"
         )
     parts = tuple(Part(name, encode(leaves[name])) for name in order)
     return Wiring(spaces, (ObservationInput(port.name, parts),))
@@ -149,13 +146,12 @@ def wire_joined(
 
 def check_fractions_fit(spec: Spec, ports: Sequence[Port]) -> None:
     """Refuse to scale or normalise what an input of integers would then round away."""
-    whole = {port.name: port for port in ports if port.dtype.kind != "f"}
-    for fed in spec.inputs:
-        if isinstance(fed, ObservationInput) and fed.name in whole:
+    for port in ports:
+        if port.dtype.kind != "f" and (fed := observation_inputs(spec).get(port.name)):
             steps = [*fed.steps, *(step for part in fed.parts for step in part.steps)]
             if any(isinstance(step, Scale | Normalize) for step in steps):
                 raise BridgeError(
-                    f"input {whole[fed.name]}: expected floats, since the observation must be "
+                    f"input {port}: expected floats, since the observation must be "
                     "divided or normalised before it, and integers cannot hold the result. "
                     "Export the model again with a float32 example of that input."
                 )

@@ -1,7 +1,5 @@
 """MuJoCo Playground's conversion of a Brax policy, whose graph finishes the action."""
 
-from functools import partial
-
 from bridge.models import OnnxModel
 from bridge.readers.actions import NO_SPREAD, continuous_actions
 from bridge.readers.arguments import named_or
@@ -16,7 +14,7 @@ _OUTPUT = "continuous_actions"
 
 
 def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None:
-    if [port.name for port in (*model.inputs, *model.outputs)] != ["obs", _OUTPUT]:
+    if model.input_names + model.output_names != ["obs", _OUTPUT]:
         return None
     tail = source(model, _OUTPUT)
     feeder = model.producer(tail.input[0]) if tail.op_type == "Tanh" else None
@@ -26,7 +24,7 @@ def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None
             "in the tanh of the first half of its last layer."
         )
     evidence = f"the producer tf2onnx and the output {_OUTPUT!r}"
-    return Claim("MuJoCo Playground", evidence, partial(_read, model, given))
+    return Claim("MuJoCo Playground", evidence, _read)
 
 
 def _read(model: OnnxModel, given: LoadArguments) -> Spec:

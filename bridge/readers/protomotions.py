@@ -1,11 +1,9 @@
 """NVIDIA ProtoMotions exports: a module with its JSON file, or a pipeline with its YAML file."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from msgspec.structs import replace
 
 from bridge.errors import BridgeError, listing
 from bridge.models import OnnxModel
@@ -16,30 +14,19 @@ from bridge.readers.claims import Claim
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import declared_space, wire_by_name
 from bridge.readers.protomotions_files import (
+    COPY_AGAIN,
     EXPORT_THE_MEAN,
     ModuleNotes,
     beside,
     check_module,
-    convert,
     is_numbered,
     read_notes,
 )
 from bridge.readers.protomotions_pipeline import OUTPUTS, is_described_by, read_pipeline
 from bridge.readers.robots import TARGETS
-from bridge.readers.structure import check_deterministic, weights_matching, widths
-from bridge.spec import (
-    Action,
-    Box,
-    Columns,
-    ExposeWeight,
-    Extra,
-    NamedSpaces,
-    Normal,
-    Output,
-    Space,
-    Spec,
-    Unavailable,
-)
+from bridge.readers.structure import check_deterministic, measured, weights_matching
+from bridge.readers.trainer_files import convert
+from bridge.spec import Box, ExposeWeight, Extra, NamedSpaces, Space, Spec, Unavailable
 
 _MODULE_FIELDS = ("in_keys", "out_keys", "input_mapping", "output_mapping")
 _MODULE_WEIGHTS = r"^module\.(mu|_actor\.mu|mlp|_critic\.mlp)\."
@@ -48,23 +35,20 @@ _NO_SPREAD = Unavailable("the export holds no spread (logstd) for it")
 
 
 def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
-    def claim(evidence: str, read: Callable[[], Spec]) -> Claim:
-        return Claim("ProtoMotions", evidence, read, wraps=True, takes_config=True)
-
-    path = beside(model, ".json")
-    if (notes := read_notes(path)).keys() >= set(_MODULE_FIELDS):
-        read = partial(_read_module, model, path, notes, given)
-        return Claim("ProtoMotions", f"the file {path.name}", read, wraps=True)
-    is_pipeline = {port.name for port in model.outputs} == set(OUTPUTS)
-    path = (
-        given.config if is_pipeline and isinstance(given.config, Path) else beside(model, ".yaml")
-    )
-    if is_described_by(notes := read_notes(path)):
-        return claim(f"the file {path.name}", partial(read_pipeline, model, path, notes, given))
+    claim = partial(Claim, "ProtoMotions", wraps=True, takes_config=True)
+    json, yaml = beside(model, ".json"), beside(model, ".yaml")
+    if (notes := read_notes(json)).keys() >= set(_MODULE_FIELDS):
+        read = partial(_read_module, json, notes)
+        return claim(f"the file {json.name}", read, takes_config=False)
+    is_pipeline = set(model.output_names) == set(OUTPUTS)
+    if is_pipeline and isinstance(given.config, Path):
+        yaml = given.config
+    if is_described_by(notes := read_notes(yaml)):
+        return claim(f"the file {yaml.name}", partial(read_pipeline, yaml, notes))
     if is_pipeline:
-        return claim("its four outputs", partial(_refuse, path, ["_runtime.onnx_name_to_in_key"]))
+        return claim("its four outputs", partial(_refuse, yaml, ["_runtime.onnx_name_to_in_key"]))
     if _looks_like_a_module(model):
-        return claim("its weights", partial(_refuse, beside(model, ".json"), _MODULE_FIELDS))
+        return claim("its weights", partial(_refuse, json, _MODULE_FIELDS))
     return None
 
 
@@ -77,7 +61,7 @@ def settings_hint(model: OnnxModel) -> str | None:
     )
 
 
-def _refuse(path: Path, fields: Sequence[str]) -> Spec:
+def _refuse(path: Path, fields: Sequence[str], *_: object) -> Spec:
     read_notes(path, required=True)
     raise BridgeError(
         f"it looks like a ProtoMotions export, whose tensors only {path.name} can name, but that "
@@ -93,9 +77,9 @@ def _looks_like_a_module(model: OnnxModel) -> bool:
     return in_domain or bool(weights_matching(model, _MODULE_WEIGHTS))
 
 
-def _read_module(model: OnnxModel, path: Path, document: Any, given: LoadArguments) -> Spec:
+def _read_module(path: Path, document: Any, model: OnnxModel, given: LoadArguments) -> Spec:
     model.files += (path,)
-    notes = convert(document, ModuleNotes, path)
+    notes = convert(document, ModuleNotes, path.name, COPY_AGAIN)
     check_module(model, path, notes)
     ports = {notes.input_mapping[port.name]: port for port in model.inputs}
     own: dict[str, Space] = {
@@ -107,15 +91,14 @@ def _read_module(model: OnnxModel, path: Path, document: Any, given: LoadArgumen
     key = _returned_key(tensors)
     check_deterministic(model, [tensors[key]], EXPORT_THE_MEAN)
     batch = notes.in_shapes[0][0]
-    output = Output(tensors[key], *widths(model, [tensors[key]], batch=batch))
+    output = measured(model, tensors[key], batch=batch)
     spaces = named_or(given.actions, "value" if key == "value" else "action", Box((output.width,)))
-    actions = continuous_actions(spaces.leaves, output, _NO_SPREAD).actions
-    spread = _spread(model, output.width) if key == "mean_action" else ()
+    decoded = continuous_actions(spaces.leaves, output, _NO_SPREAD)
     return assemble(
         f"ProtoMotions ({'critic' if key == 'value' else 'actor'})",
         wiring,
         spaces,
-        [Decoded(output, tuple(map(_with_spread, actions)) if spread else actions, spread)],
+        [_with_spread(model, decoded) if key == "mean_action" else decoded],
         _module_assumptions(path, notes, key),
         extras=tuple(
             Extra(name, tensor)
@@ -139,15 +122,12 @@ def _returned_key(keys: Mapping[str, str]) -> str:
     )
 
 
-def _spread(model: OnnxModel, width: int) -> tuple[ExposeWeight, ...]:
+def _with_spread(model: OnnxModel, decoded: Decoded) -> Decoded:
+    shape = [decoded.output.width]
     for name in ("module.logstd", "module._actor.logstd"):
-        if name in model.initializers and list(model.initializers[name].dims) == [width]:
-            return (ExposeWeight(_LOG_STD, name),)
-    return ()
-
-
-def _with_spread(action: Action) -> Action:
-    return replace(action, sampling=Normal(Columns(_LOG_STD, action.columns)))
+        if name in model.initializers and list(model.initializers[name].dims) == shape:
+            return decoded.with_spread(_LOG_STD, ExposeWeight(_LOG_STD, name))
+    return decoded
 
 
 def _runs(model: OnnxModel, output: str, batch: int) -> bool:

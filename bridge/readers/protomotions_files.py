@@ -9,10 +9,11 @@ import msgspec
 from bridge.errors import BridgeError, listing
 from bridge.files import parse_json, read_text
 from bridge.models import OnnxModel
-from bridge.readers.yaml_files import read_yaml
+from bridge.readers.trainer_files import read_yaml
 from bridge.spec.spaces import Count
 
 SAME_EXPORT = "Use the two files of one export."
+COPY_AGAIN = "Copy it again from the export."
 EXPORT_THE_MEAN = "Export a module that gives 'mean_action'."
 
 
@@ -46,13 +47,6 @@ def read_notes(path: Path, *, required: bool = False) -> dict[str, Any]:
     return document if isinstance(document, dict) else {}
 
 
-def convert(document: Any, kind: Any, path: Path) -> Any:
-    try:
-        return msgspec.convert(document, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise BridgeError(f"{path.name}: {error}. Copy it again from the export.") from None
-
-
 def check_module(model: OnnxModel, path: Path, notes: ModuleNotes) -> None:
     """Refuse notes that do not describe `model`, or that the exporter is known to get wrong."""
     if notes.action_processing_baked:
@@ -60,16 +54,11 @@ def check_module(model: OnnxModel, path: Path, notes: ModuleNotes) -> None:
             f"{path.name} has action_processing_baked, and that exporter mislabels its outputs. "
             "Export a plain module, or the unified pipeline."
         )
-    outputs = [port.name for port in model.outputs]
-    if set(outputs) != set(notes.output_mapping):
+    if set(outputs := model.output_names) != set(notes.output_mapping):
         raise BridgeError(
             f"{path.name}: output_mapping: expected the graph's outputs, {listing(outputs)}, "
             f"got {listing(notes.output_mapping)}. {SAME_EXPORT}"
         )
-    _check_inputs(model, path, notes)
-
-
-def _check_inputs(model: OnnxModel, path: Path, notes: ModuleNotes) -> None:
     if not notes.in_keys or len(notes.in_keys) != len(notes.in_shapes) or [] in notes.in_shapes:
         raise BridgeError(f"{path.name}: expected a shape for each of in_keys. {SAME_EXPORT}")
     shapes = dict(zip(notes.in_keys, notes.in_shapes, strict=True))

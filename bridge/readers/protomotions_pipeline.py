@@ -9,15 +9,17 @@ from msgspec.structs import replace
 
 from bridge.errors import BridgeError, listing
 from bridge.models import OnnxModel
+from bridge.normalizers import observation_inputs
 from bridge.readers.actions import check_continuous, continuous_actions
-from bridge.readers.arguments import ACTION_SPACE, CONFIG, OBSERVATION_SPACE, named_or
+from bridge.readers.arguments import ACTION_SPACE, CONFIG, NEEDS_NONE, OBSERVATION_SPACE, named_or
 from bridge.readers.assembly import assemble
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import wire_by_name
-from bridge.readers.protomotions_files import EXPORT_THE_MEAN, SAME_EXPORT, convert
+from bridge.readers.protomotions_files import COPY_AGAIN, EXPORT_THE_MEAN, SAME_EXPORT
 from bridge.readers.rename import split_actions
-from bridge.readers.robots import TARGETS
+from bridge.readers.robots import TARGETS, labelled
 from bridge.readers.structure import check_deterministic, widths
+from bridge.readers.trainer_files import convert
 from bridge.spec import (
     Box,
     Extra,
@@ -30,17 +32,17 @@ from bridge.spec import (
     Output,
     Part,
     Smooth,
-    Space,
     Spec,
     Unavailable,
 )
 
 OUTPUTS = ("actions", "joint_pos_targets", "stiffness_targets", "damping_targets")
-_PAST_THE_MEAN = Unavailable("the pipeline computes its targets from the mean, inside the graph")
-_VIEWS = {"historical": "current", "noisy_historical": "noisy"}
+_NO_NOISE = Unavailable("the pipeline computes its targets from the mean, inside the graph")
+# For each kind of `historical` input, the kind of observation whose past it holds.
+_PRESENT = {"historical": "current", "noisy_historical": "noisy"}
 # For each `historical.*` input of past actions, the action whose history it holds.
 _PAST_ACTIONS = {"actions": "actions", "processed_actions": TARGETS}
-_OUTSIDE_THE_VIEWS = ("ground_heights", "body_contacts")
+_UNPREFIXED = ("ground_heights", "body_contacts")
 _BY_JOINT = ("dof_pos", "dof_vel")
 
 
@@ -53,7 +55,7 @@ def is_described_by(notes: Mapping[str, Any]) -> bool:
     return isinstance(runtime := notes.get("_runtime"), dict) and "onnx_name_to_in_key" in runtime
 
 
-def read_pipeline(model: OnnxModel, path: Path, notes: Any, given: LoadArguments) -> Spec:
+def read_pipeline(path: Path, notes: Any, model: OnnxModel, given: LoadArguments) -> Spec:
     model.files += (path,)
     if given.config is None:
         return _as_exported(model, path, notes, given)
@@ -75,8 +77,8 @@ def read_pipeline(model: OnnxModel, path: Path, notes: Any, given: LoadArguments
 
 
 def _as_exported(model: OnnxModel, path: Path, notes: Any, given: LoadArguments) -> Spec:
-    keys = convert(notes["_runtime"]["onnx_name_to_in_key"], dict[str, str], path)
-    inputs, names = [port.name for port in model.inputs], [port.name for port in model.outputs]
+    keys = convert(notes["_runtime"]["onnx_name_to_in_key"], dict[str, str], path.name, COPY_AGAIN)
+    inputs, names = model.input_names, model.output_names
     if set(keys) != set(inputs) or len(set(keys.values())) != len(keys):
         raise BridgeError(
             f"{path.name}: _runtime.onnx_name_to_in_key: expected a key of its own for each of "
@@ -93,14 +95,14 @@ def _as_exported(model: OnnxModel, path: Path, notes: Any, given: LoadArguments)
     if set(spaces.leaves) != set(names):
         raise BridgeError(
             f"{ACTION_SPACE}: expected a Dict with the keys {listing(names)}, got "
-            f"{listing(spaces.leaves)}. Correct it, or leave it out: this file needs none."
+            f"{listing(spaces.leaves)}. {NEEDS_NONE}"
         )
     period = _control_period(notes)
     return assemble(
         "ProtoMotions (unified pipeline)",
         wire_by_name({keys[port.name]: port for port in model.inputs}, given.observations),
         spaces,
-        [continuous_actions({o.name: spaces.leaves[o.name]}, o, _PAST_THE_MEAN) for o in outputs],
+        [continuous_actions({o.name: spaces.leaves[o.name]}, o, _NO_NOISE) for o in outputs],
         (
             "The model and its .yaml file come from the same export.",
             "The game keeps the 'historical' observations, newest first, and gives quaternions "
@@ -113,7 +115,7 @@ def _as_exported(model: OnnxModel, path: Path, notes: Any, given: LoadArguments)
 
 def _whole_step(spec: Spec, path: Path, notes: Any) -> Spec:
     """The same policy, keeping its own history and smoothing its own targets."""
-    control = convert(notes.get("control") or {}, _Control, path)
+    control = convert(notes.get("control") or {}, _Control, path.name, COPY_AGAIN)
     if control.pd_target_max_accel is not None:
         raise BridgeError(
             f"{CONFIG}: {path.name} sets pd_target_max_accel, a limit on the targets' acceleration "
@@ -123,13 +125,12 @@ def _whole_step(spec: Spec, path: Path, notes: Any) -> Spec:
     alpha, joints = control.action_ema_alpha or 1, _joint_names(notes)
     smoothing = (Smooth(alpha),) if alpha < 1 else ()
     spaces, feedback = spec.observation_spaces.leaves, {}
-    frames = {key: space for key, space in spaces.items() if key.split(".")[0] not in _VIEWS}
+    frames = {key: space for key, space in spaces.items() if key.split(".")[0] not in _PRESENT}
     inputs: list[Input] = []
-    for port in spec.inputs:
-        assert isinstance(port, ObservationInput)
+    for port in observation_inputs(spec).values():
         key = port.parts[0].observation
         view, _, field = key.partition(".")
-        if view not in _VIEWS or not spaces[key].array_shape:
+        if view not in _PRESENT or not spaces[key].array_shape:
             frames.setdefault(key, spaces[key])
             inputs.append(port)
             continue
@@ -140,20 +141,20 @@ def _whole_step(spec: Spec, path: Path, notes: Any) -> Spec:
             feedback[source] = Feedback(source, (_PAST_ACTIONS[field],), after)
             steps = (History(length, newest_first=True, fill="zeros"),) if length > 1 else ()
         else:
-            source = field if field in _OUTSIDE_THE_VIEWS else f"{_VIEWS[view]}.{field}"
+            source = field if field in _UNPREFIXED else f"{_PRESENT[view]}.{field}"
             frames.setdefault(source, replace(spaces[key], shape=tuple(shape)))
             steps = (History(length, newest_first=True, lag=1),)
         inputs.append(ObservationInput(port.name, (Part(source, steps),)))
     own = {action.name: action for action in spec.actions}
     targets = own.pop("joint_pos_targets")
-    space = _labelled(targets.space, joints)
+    space = labelled(targets.space, joints)
     actions = [replace(targets, name=TARGETS, space=space, steps=smoothing)]
     if "last_actions" in feedback:
         actions.append(own.pop("actions"))
     outputs = {output.name: output for output in spec.outputs}
     return spec.replace(
         observations=tuple(
-            Observation(key, _labelled(space, joints) if key.endswith(_BY_JOINT) else space)
+            Observation(key, labelled(space, joints) if key.endswith(_BY_JOINT) else space)
             for key, space in frames.items()
         ),
         inputs=tuple(inputs),
@@ -172,21 +173,17 @@ def _whole_step(spec: Spec, path: Path, notes: Any) -> Spec:
     )
 
 
-def _labelled(space: Space, joints: tuple[str, ...]) -> Space:
-    return replace(space, labels=joints) if joints and space.size == len(joints) else space
-
-
 def _joint_names(notes: Mapping[str, Any]) -> tuple[str, ...]:
-    robot = notes.get("robot")
-    names = notes.get("joint_names") or (
-        robot.get("joint_names") if isinstance(robot, dict) else ()
-    )
+    names = notes.get("joint_names") or _field(notes, "robot", "joint_names")
     if not (isinstance(names, list) and all(isinstance(name, str) and name for name in names)):
         return ()
     return tuple(names) if len(set(names)) == len(names) else ()
 
 
 def _control_period(notes: Mapping[str, Any]) -> float | None:
-    timing = notes.get("timing")
-    period = notes.get("dt") or (timing.get("control_dt") if isinstance(timing, dict) else None)
+    period = notes.get("dt") or _field(notes, "timing", "control_dt")
     return period if isinstance(period, float) and 0 < period < 1e6 else None
+
+
+def _field(notes: Mapping[str, Any], section: str, key: str) -> Any:
+    return fields.get(key) if isinstance(fields := notes.get(section), dict) else None

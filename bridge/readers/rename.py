@@ -40,12 +40,12 @@ class _Piece(NamedTuple):
 
 
 def rename_actions(spec: Spec, given: LoadArguments, source: str) -> Spec:
-    """`spec` with the actions of `given`, which must cut its own into like pieces."""
+    """`spec` with the actions of `given`, each of which must be a piece of one of its own."""
     limit = f"{source} describes this model, so arguments may only rename or split its actions"
     for name, value in (("algorithm", given.algorithm), ("config", given.config)):
         if value is not None:
             raise BridgeError(f"{name}: expected none, got {str(value)!r}: {limit}.")
-    if given.observations and _layout(given.observations) != _layout(spec.observation_spaces):
+    if given.observations and _structure(given.observations) != _structure(spec.observation_spaces):
         raise BridgeError(
             f"observation_space: expected {describe(spec.observation_spaces.leaves)}, got "
             f"{describe(given.observations.leaves)}: {limit}. Leave it out, or edit the sidecar."
@@ -136,7 +136,7 @@ def _renamed(piece: _Piece) -> Action:
 
     inner, sampling = action.inner, action.sampling
     if isinstance(sampling, Normal):
-        sampling = _share(sampling, span(action.earliest))
+        sampling = _sliced(sampling, span(action.earliest))
     if labels := labels_of(action.space)[entries]:
         space = replace(space, labels=labels)
     return replace(
@@ -151,10 +151,10 @@ def _renamed(piece: _Piece) -> Action:
     )
 
 
-def _share(record: Any, entries: slice) -> Any:
+def _sliced(record: Any, entries: slice) -> Any:
     """A record whose flat lists, and lists of columns, are cut down to `entries`."""
     changes = {
-        name: value[entries] if isinstance(value, tuple) else _share(value, entries)
+        name: value[entries] if isinstance(value, tuple) else _sliced(value, entries)
         for name, value in asdict(record).items()
         if isinstance(value, tuple | Columns)
     }
@@ -171,7 +171,7 @@ def _steps_of(piece: _Piece) -> tuple[Any, ...]:
             "entries about. Keep it whole, or describe the model afresh with `policy-bridge init "
             "--force` and the arguments that you want."
         )
-    return tuple(_share(step, slice(piece.start, piece.stop)) for step in steps)
+    return tuple(_sliced(step, slice(piece.start, piece.stop)) for step in steps)
 
 
 def _part_of(limits: Box, piece: _Piece) -> Box:
@@ -182,7 +182,7 @@ def _part_of(limits: Box, piece: _Piece) -> Box:
     return Box.between(low, high)
 
 
-def _layout(spaces: NamedSpaces) -> dict[str, object]:
+def _structure(spaces: NamedSpaces) -> dict[str, object]:
     """What must agree in an observation space. Bounds are never enforced, so they need not."""
     return {
         name: (space.array_shape, space.array_dtype, space.branches)

@@ -1,25 +1,14 @@
 """rl_games networks, exported as its notebooks show."""
 
-from functools import partial
-
-from msgspec.structs import replace
-
-from bridge.errors import BridgeError
 from bridge.models import OnnxModel, Port
-from bridge.readers.actions import LOGITS, Decoded, Leaves
-from bridge.readers.actors import (
-    TRAINED_BOUNDS,
-    WHERE_TO_FIND_ACTIONS,
-    actor_spec,
-    head_outputs,
-    read_means,
-)
-from bridge.readers.arguments import ACTION_SPACE, describe, required_actions
+from bridge.readers.actions import Decoded
+from bridge.readers.actors import actor_spec, head_outputs, read_means
+from bridge.readers.arguments import TRAINED_BOUNDS, Leaves, required_actions, wrong_actions
 from bridge.readers.choices import read_choices
 from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.structure import outputs_of_layer, weights_matching
-from bridge.spec import Columns, Extra, Normal, Spec
+from bridge.spec import Extra, Spec
 
 _HEAD = r"(^|\.)a2c_network\.(mu|logits)\."
 _BODY = r"(^|\.)actor_mlp\.\d+\."
@@ -30,7 +19,7 @@ _RECIPE_OUTPUTS = (["mu", "log_std", "value"], ["logits", "value"])
 
 
 def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None:
-    names = [port.name for port in model.outputs]
+    names = model.output_names
     body = weights_matching(model, _BODY)
     if head := weights_matching(model, _HEAD):
         evidence = f"the weight {head[0]!r}"
@@ -44,11 +33,11 @@ def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None
         )
     else:
         return None
-    return Claim("rl_games", evidence, partial(_read, model, given), normalizer_clip=5.0)
+    return Claim("rl_games", evidence, _read, normalizer_clip=5.0)
 
 
 def _read(model: OnnxModel, given: LoadArguments) -> Spec:
-    spaces = required_actions(given, "rl_games", WHERE_TO_FIND_ACTIONS)
+    spaces = required_actions(given, "rl_games")
     assumptions = ["Any normaliser of observations is in the graph, as the notebooks put it."]
     if weights_matching(model, _LOGITS):
         decoded = _choices(model, head_outputs(model, _LOGITS), spaces.leaves)
@@ -68,20 +57,17 @@ def _read(model: OnnxModel, given: LoadArguments) -> Spec:
 def _means(model: OnnxModel, leaves: Leaves) -> Decoded:
     mean = head_outputs(model, _MEAN)[0]
     decoded = read_means(model, mean, leaves, ("rescale", "clip"), own_ops=["Tanh"])
-    if mean.name == "log_std" or all(port.name != "log_std" for port in model.outputs):
-        return decoded
-    sampled = (replace(a, sampling=Normal(Columns("log_std", a.columns))) for a in decoded.actions)
-    return Decoded(decoded.output, tuple(sampled))
+    has_log_std = "log_std" in model.output_names and mean.name != "log_std"
+    return decoded.with_spread("log_std") if has_log_std else decoded
 
 
 def _choices(model: OnnxModel, ports: list[Port], leaves: Leaves) -> list[Decoded]:
     """A Tuple of Discretes has a layer, and so an output, for each member."""
     if len(ports) == 1:
-        return [read_choices(model, ports[0], leaves, LOGITS)]
+        return [read_choices(model, ports[0], leaves)]
     if len(ports) != len(leaves):
-        raise BridgeError(
-            f"{ACTION_SPACE}: expected a Tuple or Dict with one Discrete for each of the outputs "
-            f"{', '.join(map(str, ports))}, got {describe(leaves)}. List them in that order."
-        )
+        outputs = ", ".join(map(str, ports))
+        expected = f"a Tuple or Dict with one Discrete for each of the outputs {outputs}"
+        raise wrong_actions(expected, leaves, "List them in that order.")
     pairs = zip(ports, leaves.items(), strict=True)
-    return [read_choices(model, port, dict([leaf]), LOGITS) for port, leaf in pairs]
+    return [read_choices(model, port, dict([leaf])) for port, leaf in pairs]

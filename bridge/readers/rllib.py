@@ -1,18 +1,19 @@
 """An RLModule of RLlib's new API stack, exported bare or in a wrapper."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from msgspec.structs import replace
 
 from bridge.errors import BridgeError, listing
 from bridge.models import OnnxModel, Port
-from bridge.readers.actions import LOGITS, Q_VALUES, Decoded, Leaves, pair_outputs
-from bridge.readers.actors import TRAINED_BOUNDS, WHERE_TO_FIND_ACTIONS, head_outputs, read_means
+from bridge.readers.actions import Q_VALUES, Decoded, pair_outputs
+from bridge.readers.actors import head_outputs, read_means
 from bridge.readers.arguments import (
     ALGORITHM,
     OBSERVATION_SPACE,
     STATISTICS,
+    TRAINED_BOUNDS,
+    Leaves,
     check_bounded,
     required_actions,
 )
@@ -55,8 +56,8 @@ _HEAD_OPS = CLIPPING_OPS | {"Concat"}
 
 def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None:
     if head := weights_matching(model, HEAD):
-        return Claim("RLlib", f"the weight {head[0]!r}", partial(read_module, model, given))
-    if any(port.name == _DISTRIBUTION for port in model.outputs):
+        return Claim("RLlib", f"the weight {head[0]!r}", read_module)
+    if _DISTRIBUTION in model.output_names:
         return NearMiss(
             f"It has RLlib's output {_DISTRIBUTION!r}, but not the weights of a default RLModule, "
             "'pi.net.mlp'. For a PPO module of your own, the layout is means-spreads-logits, with "
@@ -69,10 +70,10 @@ def read_module(
     model: OnnxModel, given: LoadArguments, exporter: str = "RLlib", placeholder: str | None = None
 ) -> Spec:
     """`placeholder` names an input that the wrapper added, and hands back as its last output."""
-    spaces = required_actions(given, exporter, WHERE_TO_FIND_ACTIONS)
+    spaces = required_actions(given, exporter)
     algorithm = _algorithm(model, given.algorithm, spaces.leaves)
-    pairs = {port: name for port, name in paired_state(model).items() if port.name != placeholder}
-    ports = [port for port in model.inputs if port not in pairs and port.name != placeholder]
+    pairs = {name: output for name, output in paired_state(model).items() if name != placeholder}
+    ports = [port for port in model.inputs if port.name not in (*pairs, placeholder)]
     wiring = _wire(ports, given.observations, is_recurrent=bool(pairs))
     return assemble(
         f"{exporter} ({algorithm})",
@@ -81,7 +82,7 @@ def read_module(
         _decode(model, head_outputs(model, HEAD), spaces, algorithm),
         _assumptions(algorithm, spaces, given, wiring),
         other_inputs=(
-            *state_inputs(pairs, layers_first=False),
+            *state_inputs(model.inputs, pairs),
             *([ConstantInput(placeholder)] if placeholder else []),
         ),
     )
@@ -158,7 +159,7 @@ def _squashed(decoded: Decoded, leaves: Leaves) -> Decoded:
 def _one_action(model: OnnxModel, port: Port, leaves: Leaves, algorithm: str) -> Decoded:
     boxes = [space for space in leaves.values() if isinstance(space, Box)]
     if not boxes:
-        return read_choices(model, port, leaves, LOGITS)
+        return read_choices(model, port, leaves)
     ops = ops_after_layer(model, port.name)
     is_rescaled = source(model, port.name).op_type in CLIPPING_OPS and {"Mul", "Div"} & ops
     if not is_rescaled:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 from bridge.errors import BridgeError, listing
 from bridge.models import OnnxModel
@@ -23,15 +22,14 @@ _LSTM_BATCH = 4
 
 
 def has_its_ports(model: OnnxModel) -> bool:
-    outputs = [port.name for port in model.outputs[:2]]
-    return outputs == ["output", "state_outs"] and any(p.name == "state_ins" for p in model.inputs)
+    return model.output_names[:2] == ["output", "state_outs"] and "state_ins" in model.input_names
 
 
 def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
     if not (has_its_ports(model) and (head := weights_matching(model, HEAD))):
         return None
     evidence = f"the input 'state_ins' and the weight {head[0]!r}"
-    return Claim("RLlib", evidence, partial(_read, model, given), wraps=True)
+    return Claim("RLlib", evidence, _read, wraps=True)
 
 
 def _read(model: OnnxModel, given: LoadArguments) -> Spec:

@@ -2,17 +2,10 @@
 
 import math
 
-from bridge.errors import BridgeError
 from bridge.models import Port
-from bridge.readers.actions import LOGITS, Decoded, Leaves, columns_of
-from bridge.readers.arguments import ACTION_SPACE, describe, is_continuous
-from bridge.readers.observations import (
-    Wiring,
-    is_categorical,
-    row_shape,
-    wire_by_name,
-    wire_joined,
-)
+from bridge.readers.actions import LOGITS, Decoded, columns_of
+from bridge.readers.arguments import Leaves, is_categorical, is_continuous, wrong_actions
+from bridge.readers.observations import Wiring, row_shape, wire_joined, wire_lone
 from bridge.spec import Action, Box, Columns, Group, NamedSpaces, Normal, Output, Rule, Space
 
 
@@ -32,7 +25,7 @@ def sorted_keys(spaces: NamedSpaces) -> list[str]:
 def wire_flattened(port: Port, given: NamedSpaces | None) -> Wiring:
     """One input that takes the whole observation, with its keys joined in sorted order."""
     if given is None or (len(given.leaves) == 1 and len(row_shape(port)) != 1):
-        return wire_by_name({next(iter(given.leaves)) if given else "obs": port}, given)
+        return wire_lone(port, given)
     return wire_joined(port, math.prod(row_shape(port)), given, sorted_keys(given))
 
 
@@ -47,10 +40,7 @@ def distribution_width(space: Space) -> int:
 
 def check_trainable(leaves: Leaves) -> None:
     if not all(is_continuous(space) or is_categorical(space) for space in leaves.values()):
-        raise BridgeError(
-            f"{ACTION_SPACE}: expected what RLlib can train (float Box, Discrete and "
-            f"MultiDiscrete), got {describe(leaves)}. Give the space that it was trained on."
-        )
+        raise wrong_actions("what RLlib can train (float Box, Discrete and MultiDiscrete)", leaves)
 
 
 def distribution_inputs(output: Output, leaves: Leaves) -> Decoded:

@@ -1,13 +1,13 @@
 """A robot policy's whole step, as Isaac Lab and mjlab take it, from the trainer's settings."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from bridge.errors import BridgeError, brief, listing, suggestion
-from bridge.models import Port
+from bridge.normalizers import observation_inputs
 from bridge.readers.arguments import CONFIG, OBSERVATION_SPACE, describe
 from bridge.spec import (
     Action,
@@ -28,6 +28,7 @@ from bridge.spec.steps import Numbers
 
 TARGETS = "joint_targets"
 LAST_ACTION_TERMS = ("last_action", "actions")
+_ONE_RUN = "Use the model and the settings of one run."
 _JOINT_TERMS = ("joint_pos", "joint_vel", "joint_pos_rel", "joint_vel_rel")
 
 
@@ -87,19 +88,15 @@ def with_settings(
     if unknown := [name for name in settings.terms if name not in widths]:
         raise BridgeError(
             f"{CONFIG}: {settings.source} has terms for the input {listing(unknown)}, but the "
-            f"graph's are {listing(widths)}. Use the model and the settings of one run."
+            f"graph's are {listing(widths)}. {_ONE_RUN}"
         )
     terms = [term for group in settings.terms.values() for term in group]
-    frames = _term_spaces(settings, widths, raw.space.size, given)
-    spaces = {name: _labelled(name, space, joints) for name, space in frames.items()}
-    inputs = {name: _joined(name, settings, spaces, widths[name]) for name in settings.terms}
+    spaces = _term_spaces(settings, widths, raw.space.size, given)
+    spaces |= {name: labelled(spaces[name], joints) for name in _JOINT_TERMS if name in spaces}
+    inputs = {n: _input_of_terms(n, settings, spaces, widths[n]) for n in settings.terms}
     fed_back = dict.fromkeys(term.name for term in terms if term.name in LAST_ACTION_TERMS)
-    kept = [
-        part.observation
-        for port in spec.inputs
-        if isinstance(port, ObservationInput) and port.name not in inputs
-        for part in port.parts
-    ]
+    others = [port for name, port in observation_inputs(spec).items() if name not in inputs]
+    kept = [part.observation for port in others for part in port.parts]
     _check_given(given, [*(name for name in spaces if name not in fed_back), *kept], settings)
     return spec.replace(
         observations=(
@@ -120,10 +117,6 @@ def with_settings(
             *settings.assumptions,
         ),
     )
-
-
-def row_widths(ports: Sequence[Port]) -> dict[str, int]:
-    return {port.name: port.width for port in ports if port.width}
 
 
 def _term_spaces(
@@ -154,7 +147,7 @@ def _width(term: Term, actions: int, declared: Space | None) -> int | None:
     if term.width not in (None, recorded):
         raise BridgeError(
             f"{CONFIG}: the term {term.name!r} has {term.width} numbers, but the policy gives "
-            f"{actions} actions. Use the model and the settings of one run."
+            f"{actions} actions. {_ONE_RUN}"
         )
     if declared and (not isinstance(declared, Box) or recorded not in (None, declared.size)):
         raise BridgeError(
@@ -165,9 +158,10 @@ def _width(term: Term, actions: int, declared: Space | None) -> int | None:
     return declared.size if declared else recorded
 
 
-def _labelled(name: str, space: Space, joints: tuple[str, ...]) -> Space:
-    is_by_joint = name in _JOINT_TERMS and isinstance(space, Box) and space.size == len(joints)
-    return replace(space, labels=joints) if is_by_joint else space
+def labelled(space: Space, joints: tuple[str, ...]) -> Space:
+    """`space` with the joints' names, if it has a number for each."""
+    fits = isinstance(space, Box) and space.size == len(joints)
+    return replace(space, labels=joints) if fits else space
 
 
 def _check_given(given: NamedSpaces | None, names: Sequence[str], settings: Settings) -> None:
@@ -180,7 +174,7 @@ def _check_given(given: NamedSpaces | None, names: Sequence[str], settings: Sett
         )
 
 
-def _joined(
+def _input_of_terms(
     name: str, settings: Settings, spaces: Mapping[str, Space], width: int
 ) -> ObservationInput:
     terms = settings.terms[name]
@@ -200,12 +194,11 @@ def _joined(
             f"all terms, got {listing(sorted(lengths))}. Correct it there."
         )
     parts = (Part(term.name, term.steps) for term in terms)
-    return ObservationInput(name, tuple(parts), tuple(_history(terms[0].frames)))
+    return ObservationInput(name, tuple(parts), _history(terms[0].frames))
 
 
-def _history(frames: int) -> Iterator[History]:
-    if frames > 1:
-        yield History(frames)
+def _history(frames: int) -> tuple[History, ...]:
+    return (History(frames),) if frames > 1 else ()
 
 
 def _targets(raw: Action, settings: Settings) -> Action:
@@ -219,7 +212,7 @@ def _targets(raw: Action, settings: Settings) -> Action:
         if count != size:
             raise BridgeError(
                 f"{CONFIG}: the policy gives {size} actions, but their {name} in {settings.source} "
-                f"is for {count}. Use the model and the settings of one run."
+                f"is for {count}. {_ONE_RUN}"
             )
     steps = scaling(settings.scale, settings.offset)
     return replace(raw, name=TARGETS, steps=steps, limits=limits)

@@ -1,21 +1,20 @@
 """Actors from rsl_rl's exporter, and from those of Isaac Lab, mjlab and their motion trackers."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from bridge.errors import BridgeError, warn_user
 from bridge.models import OnnxModel, Port
 from bridge.readers import mjlab, unitree
 from bridge.readers.actions import NO_SPREAD, check_continuous, continuous_actions
-from bridge.readers.arguments import ACTION_SPACE, CONFIG, named_or
+from bridge.readers.arguments import ACTION_SPACE, CONFIG, has_choices, named_or
 from bridge.readers.assembly import assemble
 from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.memory import state_inputs
 from bridge.readers.observations import Wiring, declared_space, row_shape, wire_by_name, wire_joined
 from bridge.readers.rename import split_actions
-from bridge.readers.robots import TARGETS, row_widths, with_settings
+from bridge.readers.robots import TARGETS, with_settings
 from bridge.readers.sb3_networks import find_heads
 from bridge.readers.structure import (
     check_deterministic,
@@ -26,7 +25,7 @@ from bridge.readers.structure import (
 from bridge.spec import Box, Extra, NamedSpaces, Rule, Spec
 from bridge.spec.labels import labels_of
 
-_OBS, _ACTIONS, _CLOCK = "obs", "actions", "time_step"
+_OBS, _ACTIONS, _TIME_STEP = "obs", "actions", "time_step"
 _STATES = {"h_in": "h_out", "c_in": "c_out"}
 _LAYER = r"(mlp|actor)\.\d+\.(weight|bias)$"
 _CHOOSING_OPS = {"ArgMax", "Softmax", "LogSoftmax", "Multinomial"}
@@ -37,7 +36,7 @@ def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None
     is_older_sac = find_heads(model) and not weights_matching(model, r"^mlp\.\d+\.")
     if is_older_sac or not _has_its_ports(model):
         return None
-    is_tracker = any(port.name == _CLOCK for port in model.inputs)
+    is_tracker = _TIME_STEP in model.input_names
     # A tracker's exporter keeps the actor as a member, beside the reference motion.
     pattern = rf"(^|\.){_LAYER}" if is_tracker else f"^{_LAYER}"
     signs = [f"the weight {name!r}" for name in weights_matching(model, pattern)]
@@ -48,15 +47,15 @@ def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None
             "It has the ports of rsl_rl's export, but rsl_rl names its layers 'mlp.N' or "
             "'actor.N', and this file has other weights."
         )
-    has_choices = given.actions and any(space.branches for space in given.actions.leaves.values())
+    is_discrete = given.actions and has_choices(given.actions.leaves)
     is_float = model.outputs[0].dtype.kind == "f"
-    if has_choices or not is_float or _CHOOSING_OPS & ops_after_layer(model, _ACTIONS):
+    if is_discrete or not is_float or _CHOOSING_OPS & ops_after_layer(model, _ACTIONS):
         return NearMiss(
             "It has the names of rsl_rl's export, but rsl_rl trains no choices. For logits, the "
             "layout is means-logits."
         )
     evidence = f"the ports {_OBS!r} and {_ACTIONS!r} and {signs[0]}"
-    return Claim("rsl_rl", evidence, partial(_read, model, given), takes_config=True)
+    return Claim("rsl_rl", evidence, _read, takes_config=True)
 
 
 def settings_hint(model: OnnxModel) -> str | None:
@@ -77,28 +76,27 @@ def settings_hint(model: OnnxModel) -> str | None:
 
 def _has_its_ports(model: OnnxModel) -> bool:
     side = {port.name for port in _side_inputs(model)}
-    inputs = [port.name for port in model.inputs if port.name not in side]
+    inputs = [name for name in model.input_names if name not in side]
     if inputs not in ([_OBS], [_OBS, "h_in"], [_OBS, "h_in", "c_in"]):
         return False
     expected = [_ACTIONS, *(_STATES[name] for name in inputs[1:])]
-    outputs = [port.name for port in model.outputs]
     # A tracker adds its reference motion as further outputs.
-    return expected == (outputs[: len(expected)] if _CLOCK in side else outputs)
+    return expected == model.output_names[: len(expected) if _TIME_STEP in side else None]
 
 
 def _side_inputs(model: OnnxModel) -> list[Port]:
     """A CNN actor takes each group of images by name, and a tracker the frame of its motion."""
     has_cnn = weights_matching(model, r"^cnns\.\d+\.")
-    return [p for p in model.inputs if p.name == _CLOCK or (has_cnn and len(p.shape) == 4)]
+    return [p for p in model.inputs if p.name == _TIME_STEP or (has_cnn and len(p.shape) == 4)]
 
 
 def _read(model: OnnxModel, given: LoadArguments) -> Spec:
     check_deterministic(model, [_ACTIONS], "Export it with the runner's own exporter.")
+    spec = _raw_spec(model, given)
     if given.config is None:
-        spec = _raw_spec(model, given)
         _warn_if_unconfirmed(model, given)
     else:
-        spec = _with_config(model, _raw_spec(model, given), given)
+        spec = _with_config(model, spec, given)
     if given.actions is None:
         return spec
     (action,) = spec.actions
@@ -110,8 +108,8 @@ def _read(model: OnnxModel, given: LoadArguments) -> Spec:
 def _raw_spec(model: OnnxModel, given: LoadArguments) -> Spec:
     """The network alone. With a config, the given spaces describe the terms and the targets."""
     is_clipped = given.actions is not None and given.config is None
-    pairs = {port: _STATES[port.name] for port in model.inputs if port.name in _STATES}
-    if wrong := [port for port in pairs if len(port.shape) != 3 or None in port.shape[::2]]:
+    states = [port for port in model.inputs if port.name in _STATES]
+    if wrong := [port for port in states if len(port.shape) != 3 or None in port.shape[::2]]:
         raise BridgeError(
             f"expected a state of the shape [layers, batch, hidden], got {wrong[0]}. "
             "Export it with the runner's own exporter."
@@ -121,14 +119,14 @@ def _raw_spec(model: OnnxModel, given: LoadArguments) -> Spec:
     labels = mjlab.driven_joints(model.metadata, output.width, named)
     spaces = NamedSpaces({_ACTIONS: Box((output.width,), labels=labels)})
     rules: tuple[Rule, ...] = ("clip",) if is_clipped else ()
-    references = [p.name for p in model.outputs[1:] if p.name not in pairs.values()]
+    references = model.output_names[1 + len(states) :]
     return assemble(
         "rsl_rl",
         _wire(model, None if given.config else given.observations),
         spaces,
         [continuous_actions(spaces.leaves, output, NO_SPREAD, rules)],
         _assumptions(is_clipped=is_clipped),
-        other_inputs=state_inputs(pairs, layers_first=True),
+        other_inputs=state_inputs(states, _STATES, layers_first=True),
         extras=tuple(Extra(name, name) for name in references),
     )
 
@@ -140,14 +138,14 @@ def _with_config(model: OnnxModel, spec: Spec, given: LoadArguments) -> Spec:
     else:
         raw = spec.actions[0].space
         settings = mjlab.read_settings(model.metadata, raw.size, labels_of(raw))
-    ports = [port for port in model.inputs if port.name not in _STATES]
-    return with_settings(spec, settings, row_widths(ports), given.observations)
+    widths = {p.name: p.width for p in model.inputs if p.width and p.name not in _STATES}
+    return with_settings(spec, settings, widths, given.observations)
 
 
 def _wire(model: OnnxModel, given: NamedSpaces | None) -> Wiring:
     (port,) = (port for port in model.inputs if port.name == _OBS)
     side = {each.name: each for each in _side_inputs(model)}
-    if given is None or len(row_shape(port)) != 1 or side.keys() - {_CLOCK}:
+    if given is None or len(row_shape(port)) != 1 or side.keys() - {_TIME_STEP}:
         return wire_by_name({_OBS: port, **side}, given)
     joined = NamedSpaces({k: v for k, v in given.leaves.items() if k not in side}, given.groups)
     # The file's own names beat the order of a Dict, which Gymnasium may have sorted.
@@ -156,8 +154,8 @@ def _wire(model: OnnxModel, given: NamedSpaces | None) -> Wiring:
     wiring = wire_joined(port, row_shape(port)[0], joined, order)
     if not side:
         return wiring
-    leaves = {**joined.leaves, _CLOCK: given.leaves.get(_CLOCK) or declared_space(side[_CLOCK])}
-    spaces = NamedSpaces(leaves, () if given.is_bare else given.groups)
+    step = given.leaves.get(_TIME_STEP) or declared_space(side[_TIME_STEP])
+    spaces = NamedSpaces({**joined.leaves, _TIME_STEP: step}, () if given.is_bare else given.groups)
     return Wiring(spaces, (*wiring.inputs, *wire_by_name(side, spaces).inputs))
 
 

@@ -1,32 +1,24 @@
 """Sample Factory's `export_onnx`, also for the Tuple of heads that Godot RL Agents gives it."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-
-from msgspec.structs import replace
-
 from bridge.errors import BridgeError
 from bridge.models import OnnxModel, Port
-from bridge.readers.actions import (
-    LOGITS,
-    NO_SCORES,
-    NO_SPREAD,
+from bridge.readers.actions import NO_SPREAD, Decoded, finished_actions, pair_outputs, scored
+from bridge.readers.arguments import (
+    ACTION_SPACE,
     TRAINED_SPACE,
-    Decoded,
     Leaves,
-    columns_of,
-    cut,
-    pair_outputs,
+    is_categorical,
+    is_continuous,
+    required_actions,
+    wrong_actions,
 )
-from bridge.readers.actors import WHERE_TO_FIND_ACTIONS
-from bridge.readers.arguments import ACTION_SPACE, describe, is_continuous, required_actions
 from bridge.readers.assembly import assemble
 from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
-from bridge.readers.observations import is_categorical, row_shape, wire_by_key
+from bridge.readers.observations import row_shape, wire_by_key
 from bridge.readers.rllib_old import key_order
 from bridge.readers.structure import measured, nearest, weights_matching, widths
-from bridge.spec import Action, Expose, InGraph, Reading, RemoveSampling, Spec, StateInput
+from bridge.spec import Expose, InGraph, RemoveSampling, Spec, StateInput
 
 _OUTPUT, _STATE = "output_actions", "rnn_states"
 _HEAD = r"^actor_critic\.action_parameterization\.distribution_linear\."
@@ -41,11 +33,11 @@ def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None
             "'actor_critic.action_parameterization.distribution_linear'."
         )
     evidence = f"the output {_OUTPUT!r} and the weight {head[0]!r}"
-    return Claim("Sample Factory", evidence, partial(_read, model, given), wraps=True)
+    return Claim("Sample Factory", evidence, _read, wraps=True)
 
 
 def _read(model: OnnxModel, given: LoadArguments) -> Spec:
-    spaces = required_actions(given, "Sample Factory", WHERE_TO_FIND_ACTIONS)
+    spaces = required_actions(given, "Sample Factory")
     ports = {port.name: port for port in model.inputs}
     memory = ports.pop(_STATE, None)
     # By position: with an output for each head, the second head gets the name of the state.
@@ -57,7 +49,7 @@ def _read(model: OnnxModel, given: LoadArguments) -> Spec:
         "Sample Factory",
         wire_by_key(ports, given.observations),
         spaces,
-        list(_with_logits(model, decoded)),
+        _with_logits(model, decoded),
         (
             *key_order(spaces),
             "The environment took continuous actions unclipped, as Sample Factory sends them.",
@@ -70,38 +62,27 @@ def _read(model: OnnxModel, given: LoadArguments) -> Spec:
 def _finished(model: OnnxModel, port: Port, leaves: Leaves) -> Decoded:
     is_float = port.dtype.kind == "f"
     if not all(map(is_continuous if is_float else is_categorical, leaves.values())):
-        raise BridgeError(
-            f"{ACTION_SPACE}: expected {'a float Box' if is_float else 'choices'} for the output "
-            f"{port}, got {describe(leaves)}. {TRAINED_SPACE}"
-        )
-    output = measured(model, port.name)
+        expected = "a float Box" if is_float else "choices"
+        raise wrong_actions(f"{expected} for the output {port}", leaves)
     spread = InGraph() if nearest(model, "RandomNormalLike", port.name) else NO_SPREAD
-    places = columns_of(output, leaves, [space.size for space in leaves.values()])
-    actions = (
-        Action(name, space, port.name, columns, sampling=spread if is_float else NO_SCORES)
-        for (name, space), columns in zip(leaves.items(), places, strict=True)
-    )
-    return Decoded(output, tuple(actions))
+    return finished_actions(measured(model, port.name), leaves, spread)
 
 
-def _with_logits(model: OnnxModel, decoded: Sequence[Decoded]) -> Iterator[Decoded]:
+def _with_logits(model: OnnxModel, decoded: list[Decoded]) -> list[Decoded]:
     """The heads are joined before they are split again, so any one output leads to all logits."""
     choices = [action for part in decoded for action in part.actions if action.space.branches]
     heads = nearest(model, "Softmax", choices[0].output) if choices else []
     sizes = [size for action in choices for size in action.space.branches]
     if not heads or len(heads) != len(sizes):
-        yield from decoded
-        return
+        return decoded
     if (found := widths(model, [node.input[0] for node in heads])) != sizes:
         raise BridgeError(
             f"{ACTION_SPACE}: expected choices of the sizes {found}, in that order, got {sizes}. "
             f"{TRAINED_SPACE}"
         )
     logits = Expose("logits", "Softmax", "input", choices[0].output)
-    places = zip(choices, cut(sum(action.space.branches) for action in choices), strict=True)
-    scored = {
-        action.name: replace(action, inner=Reading(logits.name, own, ("argmax",)), sampling=LOGITS)
-        for action, own in places
-    }
-    for part in decoded:
-        yield Decoded(part.output, tuple(scored.get(a.name, a) for a in part.actions), (logits,))
+    by_name = {action.name: action for action in scored(choices, logits.name)}
+    return [
+        Decoded(part.output, tuple(by_name.get(a.name, a) for a in part.actions), (logits,))
+        for part in decoded
+    ]

@@ -1,15 +1,17 @@
 """Stable-Baselines3 policies, exported by any recipe of its guide."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
 
 from bridge.errors import BridgeError, listing
 from bridge.models import OnnxModel
-from bridge.models.graphs import SHAPE_OPS, upstream
+from bridge.models.graphs import SHAPE_OPS, dependencies
 from bridge.readers.actions import Decoded, pair_outputs
 from bridge.readers.arguments import (
     ACTION_SPACE,
     OBSERVATION_SPACE,
+    TRAINED_BOUNDS,
     check_counted_from_zero,
     required_actions,
 )
@@ -17,7 +19,7 @@ from bridge.readers.assembly import assemble
 from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.observations import wire_by_name
-from bridge.readers.sb3_actions import decode_output
+from bridge.readers.sb3_actions import decode_output, with_spread
 from bridge.readers.sb3_networks import (
     UNWRAPPED,
     checked_head,
@@ -26,10 +28,10 @@ from bridge.readers.sb3_networks import (
     foreign_actor_layers,
     is_image,
 )
-from bridge.readers.sb3_spread import with_spread
 from bridge.readers.structure import (
     batched_inputs,
     is_linear,
+    origins,
     outputs_of_layer,
     source,
     weights_matching,
@@ -52,61 +54,45 @@ def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None
             f"library has the weight {foreign[0]!r}. So nothing says whether its mean needs a tanh."
         )
     evidence = f"the weight {weights_matching(model, heads[0].weights[0])[0]!r}"
-    return Claim("Stable-Baselines3", evidence, partial(_read, model, given))
+    return Claim("Stable-Baselines3", evidence, _read)
 
 
 def _read(model: OnnxModel, given: LoadArguments) -> Spec:
     spaces = required_actions(given, "Stable-Baselines3", _WHERE_TO_FIND_ACTIONS)
     head = checked_head(model, given.algorithm)
     named = [port for port in model.outputs if port.name in spaces.leaves]
-    is_spread = len(named) == len(spaces.leaves) > 1
-    if not is_spread:
+    by_name = len(named) == len(spaces.leaves) > 1
+    if not by_name:
         _check_one_action_output(model)
     if given.observations:
         check_counted_from_zero(given.observations, OBSERVATION_SPACE)
     ports = {port.name: port for port in batched_inputs(model)}
     undivided = _undivided_images(model)
     wiring = wire_by_name(ports, given.observations, partial(encode, scale_images=undivided))
-    if is_spread:
+    if by_name:
         parts = [decode_output(model, head, *pair) for pair in pair_outputs(named, spaces.leaves)]
     else:
         whole = decode_output(model, head, model.outputs[0], spaces.leaves)
         parts = [with_spread(model, head, whole)]
     exporter = f"Stable-Baselines3 ({head.kind} head)"
-    assumptions = _assumptions(model, given, parts)
-    if undivided and given.observations and any(map(is_image, given.observations.leaves.values())):
-        assumptions.append(
-            "Training divided images by 255, as normalize_images does by default. The two-heads "
-            "recipe leaves that out of the graph, so it is done here."
-        )
-    elif undivided:
-        assumptions.append(
-            "The game divides its images by 255, which the two-heads recipe leaves out of the "
-            f"graph. To have that done, give a uint8 Box from 0 to 255 in {OBSERVATION_SPACE}."
-        )
-    extras = () if is_spread else _extras(model)
+    assumptions = _assumptions(model, given, parts, undivided)
+    extras = () if by_name else _extras(model)
     return assemble(exporter, wiring, spaces, parts, assumptions, extras=extras)
 
 
 def _undivided_images(model: OnnxModel) -> bool:
     """Whether it is the two-heads recipe, with pixels that reach each first Conv as they came."""
     heads = [outputs_of_layer(model, rf"(^|\.){name}\.") for name in ("action_net", "value_net")]
-    if heads != [[port] for port in model.outputs] or not is_linear(
-        model, source(model, model.outputs[0].name)
-    ):
+    tail = source(model, model.outputs[0].name)
+    if heads != [[port] for port in model.outputs] or not is_linear(model, tail):
         return False
-    inputs = {port.name for port in model.inputs}
-
-    def is_input(tensor: str) -> bool:
-        nodes = upstream(model.proto.graph, [tensor])
-        moves = all(node.op_type in ("Cast", "Transpose", "Identity") for node in nodes)
-        return moves and (nodes[-1].input[0] if nodes else tensor) in inputs
-
-    return any(is_input(node.input[0]) for node in model.proto.graph.node if node.op_type == "Conv")
+    images = [node.input[0] for node in model.proto.graph.node if node.op_type == "Conv"]
+    unchanged = origins(model, images, through=("Cast", "Transpose", "Identity"))
+    return not unchanged.isdisjoint(model.input_names)
 
 
 def _check_one_action_output(model: OnnxModel) -> None:
-    """Refuse actions dealt out over several outputs, of which the first alone might seem to fit."""
+    """Refuse actions that lie in several outputs, of which the first alone might seem to fit."""
     first, *others = model.outputs
     if not others:
         return
@@ -127,7 +113,7 @@ def _check_one_action_output(model: OnnxModel) -> None:
 
 def _extras(model: OnnxModel) -> tuple[Extra, ...]:
     """The guide's recipes put the value second and the log-probability third."""
-    others = [port.name for port in model.outputs[1:]]
+    others = model.output_names[1:]
     extras = []
     if others and _is_value(model, others[0]):
         extras.append(Extra("value", others.pop(0)))
@@ -138,32 +124,40 @@ def _extras(model: OnnxModel) -> tuple[Extra, ...]:
 
 
 def _is_value(model: OnnxModel, output: str) -> bool:
-    nodes = upstream(model.proto.graph, [output], stop_at=SHAPE_OPS)
-    names = [name for node in nodes for name in node.input]
+    names = dependencies(model.proto.graph, [output], stop_at=SHAPE_OPS)
     return any(re.search(r"(^|\.)value_net\.(weight|bias)$", name) for name in names)
 
 
-def _assumptions(model: OnnxModel, given: LoadArguments, parts: list[Decoded]) -> list[str]:
-    found, actions = [UNWRAPPED], [action for part in parts for action in part.actions]
+def _assumptions(
+    model: OnnxModel, given: LoadArguments, parts: list[Decoded], undivided: bool
+) -> Iterator[str]:
+    actions = [action for part in parts for action in part.actions]
+    yield UNWRAPPED
     if given.observations is None:
-        found.append(
+        yield (
             "The game passes each input as the graph takes it. To have choices made one-hot or "
             f"images put channels first, give {OBSERVATION_SPACE}."
         )
     if any("clip" in a.rules for a in actions) and len(model.outputs) < 3:
-        found.append("The policy was trained without squash_output, so its means are clipped.")
+        yield "The policy was trained without squash_output, so its means are clipped."
     if any(a.rules and not a.space.branches for a in actions):
-        found.append("The given bounds of the actions are those of training.")
-    if unbounded := [
-        a.name for a in actions if isinstance(a.space, Box) and not a.space.is_bounded
-    ]:
-        found.append(
+        yield TRAINED_BOUNDS
+    unbounded = [a.name for a in actions if isinstance(a.space, Box) and not a.space.is_bounded]
+    if unbounded:
+        yield (
             f"Training did not clip {listing(unbounded)}, for which no finite bounds were given. "
             "That is unlikely: today's Stable-Baselines3 trains only with finite bounds. Give "
             f"the environment's low and high in {ACTION_SPACE}."
         )
     if len(actions) > len(parts):
-        found.append(
-            f"The output holds the actions in the order {listing(a.name for a in actions)}."
+        yield f"The output holds the actions in the order {listing(a.name for a in actions)}."
+    if undivided and given.observations and any(map(is_image, given.observations.leaves.values())):
+        yield (
+            "Training divided images by 255, as normalize_images does by default. The two-heads "
+            "recipe leaves that out of the graph, so it is done here."
         )
-    return found
+    elif undivided:
+        yield (
+            "The game divides its images by 255, which the two-heads recipe leaves out of the "
+            f"graph. To have that done, give a uint8 Box from 0 to 255 in {OBSERVATION_SPACE}."
+        )

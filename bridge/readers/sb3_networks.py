@@ -4,7 +4,6 @@ The *head* is the last layer, known by its weights' names. The *tail* of an outp
 that computed it. The two together say which steps of `predict` the graph leaves undone.
 """
 
-import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -13,7 +12,7 @@ import numpy as np
 from bridge.arrays import Shape
 from bridge.errors import BridgeError, brief, listing
 from bridge.models import OnnxModel
-from bridge.readers.arguments import ALGORITHM, STATISTICS
+from bridge.readers.arguments import ALGORITHM, STATISTICS, algorithm_key
 from bridge.readers.observations import Steps, plain_steps
 from bridge.readers.structure import check_deterministic, source, weights_matching
 from bridge.spec import Box, Scale, Space, Transpose
@@ -34,7 +33,7 @@ class Sb3Head:
     needs_algorithm: bool = False
 
 
-_FRACTIONS = Scale(1 / 255)
+_TO_UNIT_RANGE = Scale(1 / 255)
 _END = r"\.(weight|bias)$"
 _LATENT_PI = r"(^|\.)actor\.latent_pi\.\d+\."
 _ACTOR = Sb3Head("actor", ("sac", "tqc", "td3", "ddpg"), (rf"(^|\.)actor\.mu(\.\d+)?{_END}",))
@@ -81,24 +80,20 @@ def checked_head(model: OnnxModel, algorithm: str | None) -> Sb3Head:
             f"prove one. If it is one, give {ALGORITHM}: one of {listing(head.algorithms)}. "
             "Otherwise say what its output holds with `policy-bridge init --layout`."
         )
-    if algorithm is not None and _letters(algorithm) not in map(_letters, head.algorithms):
+    known = map(algorithm_key, head.algorithms)
+    if algorithm is not None and algorithm_key(algorithm) not in known:
         raise BridgeError(
             f"{ALGORITHM}: expected one of {listing(head.algorithms)}, since the file has the "
             f"{head.kind} head, got {brief(algorithm)}. Correct it, or check that this is the "
             "right file."
         )
-    outputs = [port.name for port in model.outputs]
-    check_deterministic(model, outputs, "Export it with deterministic=True.")
+    check_deterministic(model, model.output_names, "Export it with deterministic=True.")
     if recurrent := sorted(model.op_types & {"LSTM", "GRU"}):
         raise BridgeError(
             f"expected a policy without memory, got one with {listing(recurrent)}, and the file "
             "does not say how to carry its state. Export it with `policy-bridge export`."
         )
     return head
-
-
-def _letters(word: str) -> str:
-    return re.sub(r"[-_ ]", "", word.lower())
 
 
 def is_image(space: Space) -> bool:
@@ -113,7 +108,7 @@ def image_steps(space: Space, *, scaled: bool) -> Steps:
     """Channels first, as training put them; with `scaled`, also from 0 to 1."""
     shape = space.array_shape
     transpose = () if shape[0] == min(shape) else (Transpose((2, 0, 1)),)
-    return (*transpose, _FRACTIONS) if scaled else transpose
+    return (*transpose, _TO_UNIT_RANGE) if scaled else transpose
 
 
 def encode(space: Space, shape: Shape, *, scale_images: bool = False) -> Steps | None:
@@ -125,4 +120,4 @@ def encode(space: Space, shape: Shape, *, scale_images: bool = False) -> Steps |
     if shape == channels_first:
         return image_steps(space, scaled=scale_images)
     # A wrapper that takes the channels last moves them itself.
-    return ((_FRACTIONS,) if scale_images else ()) if shape == own else None
+    return ((_TO_UNIT_RANGE,) if scale_images else ()) if shape == own else None

@@ -5,8 +5,7 @@ from functools import partial
 from bridge.models import OnnxModel
 from bridge.readers import rllib, rllib_old
 from bridge.readers.actions import pair_outputs, raw_actions
-from bridge.readers.actors import TRAINED_BOUNDS
-from bridge.readers.arguments import required_actions
+from bridge.readers.arguments import TRAINED_BOUNDS, required_actions
 from bridge.readers.assembly import assemble
 from bridge.readers.claims import Claim, NearMiss
 from bridge.readers.load_arguments import LoadArguments
@@ -23,14 +22,14 @@ def recognise(model: OnnxModel, given: LoadArguments) -> Claim | NearMiss | None
     has_placeholder = [port.shape[1:] for port in states] == [(1, 1)] and len(model.outputs) > 1
     old_head = weights_matching(model, rllib_old.HEAD)
     new_head = [w for w in weights_matching(model, rllib.HEAD) if w.startswith("rl_module.")]
-    names = {port.name for port in model.outputs if not port.name.startswith("state_out")}
+    names = {name for name in model.output_names if not name.startswith("state_out")}
     if has_placeholder and old_head and "LSTM" not in model.op_types:
-        release, read = "1.3", partial(_read_old_stack, model, given)
+        release, read = "1.3", _read_old_stack
     elif has_placeholder and new_head:
         release = "2.0"
-        read = partial(rllib.read_module, model, given, "Schola 2.0, RLlib", _PLACEHOLDER)
+        read = partial(rllib.read_module, exporter="Schola 2.0, RLlib", placeholder=_PLACEHOLDER)
     elif new_head and names in ({"action"}, given.actions and set(given.actions.leaves)):
-        release, read = "2.1", partial(rllib.read_module, model, given, "Schola 2.1, RLlib")
+        release, read = "2.1", partial(rllib.read_module, exporter="Schola 2.1, RLlib")
     elif states and old_head:
         return NearMiss(
             "It has the ports of Schola 1.3's RLlib export, but with memory, and that release's "
@@ -46,7 +45,7 @@ def _read_old_stack(model: OnnxModel, given: LoadArguments) -> Spec:
     spaces = required_actions(given, "Schola", "the agent's actuators, under their names")
     check_trainable(spaces.leaves)
     outputs = model.outputs[:-1]
-    check_deterministic(model, [port.name for port in outputs], "Use Schola's own exporter.")
+    check_deterministic(model, model.output_names[:-1], "Use Schola's own exporter.")
     ports = {port.name: port for port in model.inputs if port.name != _PLACEHOLDER}
     return assemble(
         "Schola 1.3, RLlib",

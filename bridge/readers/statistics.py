@@ -14,7 +14,7 @@ from bridge.arrays import Array
 from bridge.errors import BridgeError, brief, first_line, listing, warn_user
 from bridge.files import decode_text, parse_json, read_bytes
 from bridge.models import Model
-from bridge.normalizers import normalizer, normalizers_inside
+from bridge.normalizers import normalizer, normalizers_inside, observation_inputs
 from bridge.readers.arguments import STATISTICS
 from bridge.readers.claims import USUAL_CLIP
 from bridge.readers.pickles import Pickled, numbers, read_pickle
@@ -114,9 +114,8 @@ def _moments(fields: Mapping[str, Any], epsilon: float) -> tuple[Array, Array]:
     mean, var = numbers(fields["mean"]), numbers(fields["var"])
     if mean.size != var.size:
         raise ValueError(f"expected as many variances as means, got {var.size} and {mean.size}")
-    is_valid = (np.abs(mean) < 1e38) & ((var >= 0) & (var < 1e38) & (var + epsilon > 0)).reshape(
-        mean.shape
-    )
+    has_spread = (var >= 0) & (var < 1e38) & (var + epsilon > 0)
+    is_valid = (np.abs(mean) < 1e38) & has_spread.reshape(mean.shape)
     if not is_valid.all():
         place = int(np.argmin(is_valid))
         raise ValueError(
@@ -157,14 +156,12 @@ def with_statistics(
 
 def _is_widened(spec: Spec) -> bool:
     """Whether the network sees other numbers than the game sends, such as a history of them."""
-    ports = [port for port in spec.inputs if isinstance(port, ObservationInput)]
-    return (
-        sum(joined_chain(spec, p).spaces[-1].size for p in ports) != spec.observations[0].space.size
-    )
+    seen = sum(joined_chain(spec, p).spaces[-1].size for p in observation_inputs(spec).values())
+    return seen != spec.observations[0].space.size
 
 
 def _named(spec: Spec, steps: Mapping[str, Normalize], where: str) -> tuple[Input, ...]:
-    """A wrapper around the environment sees each observation before anything else does."""
+    """Statistics by observation. They come before its other steps, as the trainer's wrapper did."""
     spaces = spec.observation_spaces.leaves
     for name, step in steps.items():
         if name not in spaces:
@@ -188,7 +185,7 @@ def _named(spec: Spec, steps: Mapping[str, Normalize], where: str) -> tuple[Inpu
 
 def _joined(spec: Spec, step: Normalize, where: str) -> tuple[Input, ...]:
     """Statistics of the flat vector that the network takes. Each part gets its own share."""
-    port, *others = (port for port in spec.inputs if isinstance(port, ObservationInput))
+    port, *others = observation_inputs(spec).values()
     if others:
         raise BridgeError(
             f"{where}: expected statistics for each of {listing(spec.observation_spaces.leaves)}, "

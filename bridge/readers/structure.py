@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection, Iterable
 
 import onnx
 
@@ -40,6 +41,17 @@ def source(model: OnnxModel, tensor: str, through: frozenset[str] = PASSIVE_OPS)
             return node
         tensor = node.input[0]
     return onnx.NodeProto()
+
+
+def origins(model: OnnxModel, tensors: Iterable[str], through: Collection[str]) -> set[str]:
+    """`tensors`, and those that reach them by no other nodes than `through`."""
+    found, pending = set(), list(tensors)
+    while pending:
+        if (name := pending.pop()) and name not in found:
+            found.add(name)
+            if (node := model.producer(name)) and node.op_type in through:
+                pending += node.input if node.op_type == "Concat" else node.input[:1]
+    return found
 
 
 def is_linear(model: OnnxModel, node: onnx.NodeProto) -> bool:

@@ -1,25 +1,21 @@
 """A Tianshou actor, given straight to `torch.onnx.export`."""
 
-from functools import partial
-
-from msgspec.structs import replace
-
 from bridge.errors import BridgeError, listing
 from bridge.models import OnnxModel
-from bridge.readers.actions import Decoded, Leaves
-from bridge.readers.actors import (
+from bridge.readers.actions import Decoded
+from bridge.readers.actors import actor_spec, head_outputs, read_means
+from bridge.readers.arguments import (
+    ALGORITHM,
     TRAINED_BOUNDS,
-    WHERE_TO_FIND_ACTIONS,
-    actor_spec,
-    head_outputs,
-    read_means,
+    Leaves,
+    has_choices,
+    required_actions,
 )
-from bridge.readers.arguments import ALGORITHM, required_actions
 from bridge.readers.choices import read_choices
 from bridge.readers.claims import Claim
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.structure import weights_matching, widths
-from bridge.spec import Columns, Normal, Rule, Spec
+from bridge.spec import Rule, Spec
 
 _BODY = r"(^|\.)preprocess\.model\.model\.\d+\."
 _MEAN, _LAST = r"(^|\.)mu\.model\.\d+\.", r"(^|\.)last\.model\.\d+\."
@@ -27,6 +23,8 @@ _RULES: dict[str, tuple[Rule, ...]] = {
     **dict.fromkeys(("ppo", "a2c", "npg", "trpo", "ddpg", "td3"), ("rescale", "clip")),
     **dict.fromkeys(("sac", "redq"), ("tanh", "rescale")),
 }
+_UNNORMALIZED = "Training did not normalise observations, as VectorEnvNormObs would."
+_DEFAULT_SCALING = "action_scaling and action_bound_method had their defaults."
 # An actor that is not `unbounded` ends in max_action * tanh(mean), before the policy's own rule.
 _BOUNDING_OPS = ("Tanh", "Mul")
 
@@ -36,22 +34,17 @@ def recognise(model: OnnxModel, given: LoadArguments) -> Claim | None:
     if not (body and head):
         return None
     evidence = f"the weights {body[0]!r} and {head[0]!r}"
-    return Claim("Tianshou", evidence, partial(_read, model, given))
+    return Claim("Tianshou", evidence, _read)
 
 
 def _read(model: OnnxModel, given: LoadArguments) -> Spec:
-    spaces = required_actions(given, "Tianshou", WHERE_TO_FIND_ACTIONS)
-    assumptions = ["Training did not normalise observations, as VectorEnvNormObs would."]
-    if given.statistics:
-        assumptions.clear()
-    if any(space.branches for space in spaces.leaves.values()):
+    spaces = required_actions(given, "Tianshou")
+    assumptions = [] if given.statistics else [_UNNORMALIZED]
+    if has_choices(spaces.leaves):
         decoded = read_choices(model, head_outputs(model, _LAST)[0], spaces.leaves)
     else:
         decoded = _means(model, spaces.leaves, given.algorithm)
-        assumptions += [
-            "action_scaling and action_bound_method had their defaults.",
-            TRAINED_BOUNDS,
-        ]
+        assumptions += [_DEFAULT_SCALING, TRAINED_BOUNDS]
     return actor_spec(model, given, "Tianshou", spaces, [decoded], assumptions)
 
 
@@ -65,12 +58,8 @@ def _means(model: OnnxModel, leaves: Leaves, algorithm: str | None) -> Decoded:
     mean = head_outputs(model, f"{_MEAN}|{_LAST}")[0]
     decoded = read_means(model, mean, leaves, _RULES[algorithm], _BOUNDING_OPS)
     # The actor returns (mu, sigma), and sigma is the standard deviation itself.
-    names = [port.name for port in model.outputs[:2]]
+    names = model.output_names[:2]
     has_sigma = weights_matching(model, _MEAN) and len(names) == 2 and names[0] == mean.name
     if not has_sigma or widths(model, names[1:]) != [decoded.output.width]:
         return decoded
-    sampled = (
-        replace(action, sampling=Normal(std=Columns(names[1], action.columns)))
-        for action in decoded.actions
-    )
-    return Decoded(decoded.output, tuple(sampled))
+    return decoded.with_spread(names[1], is_std=True)

@@ -8,12 +8,13 @@ import msgspec
 from bridge.errors import BridgeError, brief, listing
 from bridge.readers.arguments import CONFIG
 from bridge.readers.robots import Settings, Term, bounds, scaling
-from bridge.readers.yaml_files import read_yaml
+from bridge.readers.trainer_files import convert, read_yaml
 from bridge.spec import Box, Clip, EncodingStep
 
 _Pair = tuple[float, float]
 _Numbers = Annotated[tuple[float, ...], msgspec.Meta(min_length=1)]
 _SWITCHES = ("scale_first", "use_gym_history")
+_FIX = "Give the params/deploy.yaml of the model's own run."
 _ACTION = "JointPositionAction"
 
 
@@ -45,26 +46,27 @@ def file_near(model: Path) -> Path | None:
 
 
 def read_settings(path: Path) -> Settings:
-    file = _convert(read_yaml(path, skip_python_tags=True), _File, path, "")
+    source = f"{CONFIG}: {path}"
+    file = convert(read_yaml(path, skip_python_tags=True), _File, source, _FIX)
     if list(file.actions) != [_ACTION]:
         raise BridgeError(
-            f"{CONFIG}: {path}: actions: expected {_ACTION!r} alone, got {listing(file.actions)}. "
+            f"{source}: actions: expected {_ACTION!r} alone, got {listing(file.actions)}. "
             "Other action terms are not read: load the policy without the config."
         )
     action, by_frame, terms = file.actions[_ACTION], [], {}
     for name, group in _groups(file.observations).items():
-        where = "observations" if group is file.observations else f"observations.{name}"
-        group = _convert(group, dict[str, Any], path, where)
-        terms[name] = _terms(group, path, where)
-        if _convert(group.get("use_gym_history", False), bool, path, where):
+        where = f"{source}: observations" + ("" if group is file.observations else f".{name}")
+        group = convert(group, dict[str, Any], where, _FIX)
+        terms[name] = _terms(group, where, f"{source}: clip")
+        if convert(group.get("use_gym_history", False), bool, where, _FIX):
             by_frame.append(name)
-    _check_shared_names(terms, file.observations, path)
+    _check_shared_names(terms, file.observations, source)
     return Settings(
         path.name,
         terms,
         1.0 if action.scale is None else action.scale,
         action.offset or 0.0,
-        _limits(action.clip, path) if action.clip else None,
+        _limits(action.clip, f"{source}: clip") if action.clip else None,
         by_frame,
         seconds=file.step_dt,
         assumptions=_assumptions(file, action),
@@ -81,24 +83,24 @@ def _groups(observations: dict[str, Any]) -> dict[str, Any]:
     return observations if is_grouped else {"obs": observations}
 
 
-def _terms(group: dict[str, Any], path: Path, where: str) -> list[Term]:
+def _terms(group: dict[str, Any], where: str, clip_field: str) -> list[Term]:
     terms, scale_first = [], False
     for name, entry in group.items():
         if name == "scale_first":
-            scale_first = _convert(entry, bool, path, f"{where}.{name}")
+            scale_first = convert(entry, bool, f"{where}.{name}", _FIX)
         elif name not in _SWITCHES:
-            term = _convert(entry, _Term, path, f"{where}.{name}")
+            term = convert(entry, _Term, f"{where}.{name}", _FIX)
             steps: list[EncodingStep] = [*scaling(term.scale or 1.0)]
             if term.clip:
-                steps.insert(len(steps) if scale_first else 0, Clip(*_bounds(term.clip, path)))
+                steps.insert(len(steps) if scale_first else 0, Clip(*bounds(term.clip, clip_field)))
             width = len(term.scale) if term.scale else None
             terms.append(Term(name, width, tuple(steps), term.history_length or 1))
     if not terms:
-        raise BridgeError(f"{CONFIG}: {path}: {where}: expected at least one term, got none.")
+        raise BridgeError(f"{where}: expected at least one term, got none.")
     return terms
 
 
-def _check_shared_names(terms: dict[str, list[Term]], groups: dict[str, Any], path: Path) -> None:
+def _check_shared_names(terms: dict[str, list[Term]], groups: dict[str, Any], source: str) -> None:
     """Terms of one name in several groups become one observation, so they must mean one thing."""
     seen: dict[str, object] = {}
     for group, members in terms.items():
@@ -106,17 +108,13 @@ def _check_shared_names(terms: dict[str, list[Term]], groups: dict[str, Any], pa
             meaning = (groups[group][term.name].get("params"), term.width)
             if seen.setdefault(term.name, meaning) != meaning:
                 raise BridgeError(
-                    f"{CONFIG}: {path}: the term {term.name!r} has other params or another width "
+                    f"{source}: the term {term.name!r} has other params or another width "
                     f"in the group {group!r} than before. Rename one of the two in a copy."
                 )
 
 
-def _bounds(pair: _Pair, path: Path) -> tuple[float | None, float | None]:
-    return bounds(pair, f"{CONFIG}: {path}: clip")
-
-
-def _limits(pairs: tuple[_Pair, ...], path: Path) -> Box:
-    lows, highs = zip(*(_bounds(pair, path) for pair in pairs), strict=True)
+def _limits(pairs: tuple[_Pair, ...], where: str) -> Box:
+    lows, highs = zip(*(bounds(pair, where) for pair in pairs), strict=True)
     return Box((len(pairs),), lows, highs)
 
 
@@ -130,14 +128,3 @@ def _assumptions(file: _File, action: _Action) -> list[str]:
             f"Joint i is motor {list(file.joint_ids_map)}[i]."
         )
     return found
-
-
-def _convert(document: Any, kind: Any, path: Path, where: str) -> Any:
-    try:
-        return msgspec.convert(document, kind, strict=False)
-    except msgspec.ValidationError as error:
-        problem = str(error).replace("`$.", "`").replace(" - at ", " at ")
-        raise BridgeError(
-            f"{CONFIG}: {path}: {where}{': ' if where else ''}{problem}. Give the "
-            "params/deploy.yaml of the model's own run."
-        ) from None

@@ -1,12 +1,17 @@
-"""Reading YAML that a trainer wrote, without running any of it."""
+"""Reading the YAML and JSON that a trainer wrote beside a model, without running any of it."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import yaml
 
 from bridge.errors import BridgeError, brief, first_line
 from bridge.files import read_text
+
+_T = TypeVar("_T")
+# PyYAML's constructors let these through for a value that does not fit its tag.
+_BUILT_IN_ERRORS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class _Loader(yaml.SafeLoader):
@@ -51,15 +56,16 @@ def read_yaml(path: Path, *, skip_python_tags: bool = False) -> Any:
             f"{path}: expected plain YAML, but{place}: {error.problem}. Correct it there, or copy "
             "it again from the export."
         ) from None
-    except (
-        yaml.YAMLError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-    ) as e:
-        # PyYAML's constructors let built-in errors through for a value that belies its tag.
+    except (yaml.YAMLError, *_BUILT_IN_ERRORS) as e:
         raise BridgeError(
             f"{path}: expected plain YAML, but: {first_line(e)}. Copy it again from the export."
         ) from None
+
+
+def convert(document: Any, kind: type[_T], where: str, fix: str) -> _T:
+    """`document` as a `kind`, or a refusal that names the field at fault."""
+    try:
+        return msgspec.convert(document, kind, strict=False)
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("`$.", "`").replace(" - at ", " at ")
+        raise BridgeError(f"{where}: {problem}. {fix}") from None
