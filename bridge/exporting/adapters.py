@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from bridge.exporting.options import Options
 from bridge.exporting.recording import leaf_values
 from bridge.exporting.torch_graphs import Draft
 from bridge.parity.episodes import Runs
+from bridge.readers.arguments import Leaves
 from bridge.readers.load_arguments import LoadArguments
+from bridge.readers.rllib_spaces import sorted_keys
 from bridge.spec import NamedSpaces
 from bridge.spec.gym_spaces import from_gym
 from bridge.traces import Trace
@@ -36,12 +39,12 @@ class Adapter(nn.Module):
         """By name, in the order in which RLlib and skrl join them."""
         names, first = self.observations.leaves, arguments[0]
         given = first if isinstance(first, dict) else dict(zip(names, arguments, strict=False))
-        return {name: given[name] for name in _sorted(self.observations).leaves}
+        return {name: given[name] for name in sorted_keys(self.observations)}
 
 
 @dataclass(frozen=True)
 class Adapted:
-    """A trainer's object, described. `layout`, `box_rule` and `state_size` are `export`'s."""
+    """A trainer's object as a module. `layout`, `box_rule` and `state_size` are `export`'s."""
 
     trainer: str
     module: Adapter
@@ -57,7 +60,8 @@ class Adapted:
             "vec_normalize", "frame_stack", "example", "layout", "state_size", kind=self.trainer
         )
         observations = self.module.observations
-        actions = _sorted(from_gym(self.action_space, "the trainer's action space", "action"))
+        own = from_gym(self.action_space, "the trainer's action space", "action")
+        actions = NamedSpaces({name: own.leaves[name] for name in sorted_keys(own)}, own.groups)
         _check_same("observation_space", options.given.observations, observations)
         _check_same("action_space", options.given.actions, actions)
         described = Options(
@@ -70,10 +74,9 @@ class Adapted:
         draft = draft_module(self.module, described)
         exporter = f"policy-bridge export of {self.trainer}"
         spec = draft.spec.replace(exporter=exporter, assumptions=self.assumptions)
-        return replace(draft, spec=spec, trainer_actions=self._own_actions)
+        return replace(draft, spec=spec, trainer_actions=partial(self._own_actions, own.leaves))
 
-    def _own_actions(self, trace: Trace) -> dict[str, Array]:
-        leaves = from_gym(self.action_space, "action_space", "action").leaves
+    def _own_actions(self, leaves: Leaves, trace: Trace) -> dict[str, Array]:
         actions = {
             n: np.zeros((len(trace), *s.array_shape), s.array_dtype) for n, s in leaves.items()
         }
@@ -93,19 +96,6 @@ class Adapted:
                 for name, value in zip(leaves, leaf_values(self.action_space, answer), strict=True):
                     actions[name][row] = np.reshape(value, leaves[name].array_shape)
         return actions
-
-
-def _sorted(spaces: NamedSpaces) -> NamedSpaces:
-    """A Dict's members by name, and a Tuple's by position."""
-    tuples = {group.name for group in spaces.groups if group.type == "tuple"}
-
-    def place(name: str) -> list[str]:
-        parts = name.split("/")
-        return [p.zfill(9) if "/".join(parts[:i]) in tuples else p for i, p in enumerate(parts)]
-
-    return replace(
-        spaces, leaves={name: spaces.leaves[name] for name in sorted(spaces.leaves, key=place)}
-    )
 
 
 def _nested(space: gym.Space[Any], leaves: Any) -> Any:

@@ -16,6 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from bridge.errors import BridgeError, brief, first_line, suggestion
 from bridge.files import reading
+from bridge.readers.arguments import algorithm_key
 
 # Subclasses come first, since the first match wins.
 ALGORITHMS: dict[str, type[BaseAlgorithm]] = {
@@ -59,8 +60,8 @@ def check_algorithm(claimed: object, found: str) -> None:
     """Refuse a user's name for the algorithm unless it trains the same kind of policy."""
     if claimed is None:
         return
-    by_word = {_word(name): name for name in ALGORITHMS}
-    name = by_word.get(_word(str(claimed)))
+    by_key = {algorithm_key(name): name for name in ALGORITHMS}
+    name = by_key.get(algorithm_key(str(claimed)))
     if name is None:
         raise BridgeError(
             f"algorithm: expected one of {', '.join(ALGORITHMS)}, got {brief(claimed)}."
@@ -129,10 +130,6 @@ def _gymnasium_space(space: Any) -> Any:
     if hasattr(space, "nvec"):
         return spaces.MultiDiscrete(space.nvec)
     return getattr(spaces, type(space).__name__)(space.n)
-
-
-def _word(name: str) -> str:
-    return re.sub(r"[-_ ]", "", name).lower()
 
 
 def _policy_class(name: str) -> type:

@@ -80,13 +80,12 @@ def export(
     Raises:
         BridgeError: The arguments do not fit the model, or the export differs from the trainer.
     """
-    given = LoadArguments(
-        None if action_space is None else from_gym(action_space, "action_space", "action"),
-        None
-        if observation_space is None
-        else from_gym(observation_space, "observation_space", "obs"),
-        algorithm,
-    )
+    actions = observations = None
+    if action_space is not None:
+        actions = from_gym(action_space, "action_space", "action")
+    if observation_space is not None:
+        observations = from_gym(observation_space, "observation_space", "obs")
+    given = LoadArguments(actions, observations, algorithm)
     options = Options(
         given, decision_period, vec_normalize, frame_stack, example, layout, box_rule, state_size
     )

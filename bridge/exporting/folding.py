@@ -1,7 +1,5 @@
 """Training's stages as part of the export: statistics in the graph, old frames in the state."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,7 +7,7 @@ from torch import Tensor, nn
 from bridge.arrays import Array, Shape, to_plain
 from bridge.errors import BridgeError
 from bridge.exporting.stages import Normalizing, Stacking, Stage, Transposing
-from bridge.exporting.torch_graphs import Tensors
+from bridge.exporting.torch_graphs import FrozenNormalizer, Tensors
 from bridge.spec import EncodingStep, MultiBinary, OneHot, Space, StateInput, Statistics, Transpose
 
 _TO_CHANNELS_FIRST = (2, 0, 1)
@@ -42,15 +40,15 @@ class Preprocessor(nn.Module):
 
     def forward(self, value: Tensor, inputs: Tensors, outputs: Tensors) -> Tensor:
         for layer in self.layers:
-            value = layer(value, inputs, outputs)
+            value = layer(value, inputs, outputs) if isinstance(layer, _Stack) else layer(value)
         return value
 
     def _fold(self, name: str, stages: tuple[Stage, ...]) -> None:
         # The Spec transposes before the graph, so stages that stood before VecTransposeImage
         # need their axes permuted to match.
-        turned = any(isinstance(stage, Transposing) and name in stage.names for stage in stages)
-        order = _TO_CHANNELS_FIRST if turned else tuple(range(len(self.shape)))
-        if turned:
+        is_transposed = any(isinstance(s, Transposing) and name in s.names for s in stages)
+        order = _TO_CHANNELS_FIRST if is_transposed else tuple(range(len(self.shape)))
+        if is_transposed:
             self.steps, self.shape = (Transpose(order),), tuple(self.shape[i] for i in order)
         shape = self.shape
         for stage in stages:
@@ -59,10 +57,10 @@ class Preprocessor(nn.Module):
             elif isinstance(stage, Stacking) and stage.count > 1:
                 axis = order.index(stage.axes[name] % len(shape))
                 suffix = f"/{name}" + (f"/{len(self.states)}" if self.states else "")
-                past = _scaled(shape, axis, stage.count - 1)
+                past = _lengthened(shape, axis, stage.count - 1)
                 self.states.append(StateInput(f"frames_in{suffix}", past, f"frames_out{suffix}"))
                 self.layers.append(_Stack(self.states[-1], axis, shape[axis]))
-                shape = _scaled(shape, axis, stage.count)
+                shape = _lengthened(shape, axis, stage.count)
             elif isinstance(stage, Normalizing) and name in stage.statistics:
                 running = stage.statistics[name]
                 std = np.sqrt(running.var + stage.wrapper.epsilon)
@@ -72,7 +70,7 @@ class Preprocessor(nn.Module):
                         f"vec_normalize: expected finite statistics for {name!r}, got NaN or no "
                         "spread. Training met a broken observation; use an earlier save."
                     )
-                self.layers.append(_Normalize(mean, std, stage.wrapper.clip_obs))
+                self.layers.append(FrozenNormalizer(mean, std, stage.wrapper.clip_obs))
                 self.statistics = self.statistics or Statistics(*map(self._newest, (mean, std)))
 
     def _newest(self, stacked: Array) -> tuple[float, ...]:
@@ -95,32 +93,5 @@ class _Stack(nn.Module):
         return frames
 
 
-class _Normalize(nn.Module):
-    mean: Tensor
-    remainder: Tensor | None
-    std: Tensor
-
-    def __init__(self, mean: Array, std: Array, clip: float) -> None:
-        super().__init__()
-        # Training subtracts in float64. Where the mean is far larger than the spread, what
-        # float32 loses of it would show in the actions, so that is subtracted on its own.
-        remainder = mean - mean.astype(np.float32)
-        matters = (np.abs(remainder) > np.finfo(np.float32).eps * std).any()
-        self.register_buffer("mean", _floats(mean))
-        self.register_buffer("remainder", _floats(remainder) if matters else None)
-        self.register_buffer("std", _floats(std))
-        self.clip = float(clip)
-
-    def forward(self, value: Tensor, inputs: Tensors, outputs: Tensors) -> Tensor:
-        centred = value - self.mean
-        if self.remainder is not None:
-            centred = centred - self.remainder
-        return (centred / self.std).clamp(-self.clip, self.clip)
-
-
-def _floats(array: Any) -> Tensor:
-    return torch.tensor(np.array(array, np.float32, order="C"))
-
-
-def _scaled(shape: Shape, axis: int, factor: int) -> Shape:
+def _lengthened(shape: Shape, axis: int, factor: int) -> Shape:
     return (*shape[:axis], shape[axis] * factor, *shape[axis + 1 :])

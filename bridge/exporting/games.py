@@ -23,7 +23,7 @@ class GameFacts:
 
     actions: NamedSpaces | None = None
     decision_period: int | None = None
-    doubt_of_period: str | None = None
+    period_assumption: str | None = None
 
 
 def read_game(model: BaseAlgorithm) -> GameFacts:
@@ -56,4 +56,4 @@ def _read_godot(game: Any) -> GameFacts:
     command = " ".join(game.proc.args) if game.proc else ""
     if repeat := re.search(r"--action_repeat=([1-9]\d*)", command):
         return GameFacts(actions, int(repeat[1]))
-    return GameFacts(actions, doubt_of_period=_UNKNOWN_REPEAT)
+    return GameFacts(actions, period_assumption=_UNKNOWN_REPEAT)

@@ -31,6 +31,8 @@ Observed = Tensor | Tensors
 
 _SQUASH: tuple[Rule, ...] = ("tanh", "rescale")
 _SDE = Unavailable("gSDE keeps its noise for many steps, so fresh noise would be another policy")
+_TD3_NOISE = Unavailable("TD3 and DDPG have no distribution; they add noise only while training")
+_ARS_NOISE = Unavailable("ARS has no distribution; it explores by changing its weights")
 
 
 class Head(nn.Module):
@@ -52,35 +54,40 @@ class Head(nn.Module):
 
 
 def head_for(model: BaseAlgorithm) -> Head:
+    policy: Any = model.policy
     if isinstance(model, RecurrentPPO):
-        return _RecurrentActorCritic(model.policy)
+        return _RecurrentActorCritic(policy)
     if isinstance(model, SAC | TQC | CrossQ):
-        return _SquashedActor(model.policy.actor)
+        return _SquashedActor(policy.actor)
     if isinstance(model, ARS):
-        return _SearchedPolicy(model.policy)
+        rules: tuple[Rule, ...] = ("rescale",) if policy.squash_output else ("clip",)
+        return _Layers(policy, policy.action_net, _scores_of(policy), _ARS_NOISE, rules)
     if isinstance(model, TD3):
-        return _DeterministicActor(model.policy.actor)
-    if isinstance(model, DQN):
-        network = model.policy.q_net
-        return _QValues(network.features_extractor, network.q_net, model.exploration_rate)
-    if isinstance(model, QRDQN):
-        quantiles = model.policy.quantile_net
-        layers = _mean_of_quantiles(quantiles.quantile_net, quantiles.n_quantiles)
-        return _QValues(quantiles.features_extractor, layers, model.exploration_rate)
-    return _ActorCritic(model.policy)
+        before_tanh = policy.actor.mu[:-1]
+        return _Layers(policy.actor, before_tanh, "mean", _TD3_NOISE, _SQUASH)
+    if isinstance(model, DQN | QRDQN):
+        network = policy.q_net if isinstance(model, DQN) else policy.quantile_net
+        layers = network.q_net if isinstance(model, DQN) else _mean_of_quantiles(network)
+        return _Layers(network, layers, "q_values", EpsilonGreedy(float(model.exploration_rate)))
+    return _ActorCritic(policy)
+
+
+def _scores_of(policy: Any) -> str:
+    return "mean" if isinstance(policy.action_space, gym.Box) else "logits"
 
 
 class _ActorCritic(Head):
     def __init__(self, policy: Any) -> None:
         super().__init__()
         self.policy = policy
-        self.scores = "mean" if isinstance(policy.action_space, gym.Box) else "logits"
+        self.scores = _scores_of(policy)
         self.box_rules = _SQUASH if policy.squash_output else ("clip",)
         self.extras = (Extra("value", "value"),)
 
     def forward(self, observed: Observed, inputs: Tensors) -> Tensors:
         features = self.policy.pi_features_extractor(observed)
-        return {self.scores: self._act(features), "value": self._judge(observed, features)}
+        outputs = {self.scores: self._act(features)}
+        return outputs | {"value": self._value(self._critic_features(observed, features))}
 
     def sampling(self, columns: tuple[int, ...]) -> Sampling:
         if self.scores == "logits":
@@ -91,9 +98,6 @@ class _ActorCritic(Head):
 
     def _act(self, latent: Tensor) -> Any:
         return self.policy.action_net(self.policy.mlp_extractor.forward_actor(latent))
-
-    def _judge(self, observed: Observed, features: Tensor) -> Any:
-        return self._value(self._critic_features(observed, features))
 
     def _critic_features(self, observed: Observed, actor_features: Tensor) -> Any:
         if self.policy.share_features_extractor:
@@ -142,53 +146,27 @@ class _SquashedActor(Head):
         return _SDE if self.actor.use_sde else Normal(Columns("log_std", columns))
 
 
-class _DeterministicActor(Head):
-    def __init__(self, actor: Any) -> None:
+class _Layers(Head):
+    """The features of `network` and then `layers`, for a policy that has no distribution."""
+
+    def __init__(
+        self, network: Any, layers: Any, scores: str, noise: Sampling, rules: tuple[Rule, ...] = ()
+    ) -> None:
         super().__init__()
-        self.features_extractor = actor.features_extractor
-        self.mu = actor.mu[:-1]  # all but the closing tanh
+        self.features_extractor, self.layers = network.features_extractor, layers
+        self.scores, self.noise, self.box_rules = scores, noise, rules
+        self.extras = (Extra(scores, scores),) if scores == "q_values" else ()
 
     def forward(self, observed: Observed, inputs: Tensors) -> Tensors:
-        return {"mean": self.mu(self.features_extractor(observed))}
+        return {self.scores: self.layers(self.features_extractor(observed))}
 
     def sampling(self, columns: tuple[int, ...]) -> Sampling:
-        return Unavailable("TD3 and DDPG have no distribution; they add noise only while training")
+        return self.noise
 
 
-class _SearchedPolicy(Head):
-    def __init__(self, policy: Any) -> None:
-        super().__init__()
-        self.policy = policy
-        self.scores = "mean" if isinstance(policy.action_space, gym.Box) else "logits"
-        self.box_rules = ("rescale",) if policy.squash_output else ("clip",)
-
-    def forward(self, observed: Observed, inputs: Tensors) -> Tensors:
-        return {self.scores: self.policy.action_net(self.policy.features_extractor(observed))}
-
-    def sampling(self, columns: tuple[int, ...]) -> Sampling:
-        return Unavailable("ARS has no distribution; it explores by changing its weights")
-
-
-class _QValues(Head):
-    scores = "q_values"
-    extras = (Extra("q_values", "q_values"),)
-
-    def __init__(self, features_extractor: nn.Module, layers: nn.Module, epsilon: float) -> None:
-        super().__init__()
-        self.features_extractor = features_extractor
-        self.q_net = layers
-        self.epsilon = epsilon
-
-    def forward(self, observed: Observed, inputs: Tensors) -> Tensors:
-        return {"q_values": self.q_net(self.features_extractor(observed))}
-
-    def sampling(self, columns: tuple[int, ...]) -> Sampling:
-        return EpsilonGreedy(float(self.epsilon))
-
-
-def _mean_of_quantiles(layers: Any, count: int) -> nn.Sequential:
-    """The same network with its last layer averaged, which makes that `count` times smaller."""
-    *hidden, last = layers
+def _mean_of_quantiles(network: Any) -> nn.Sequential:
+    """QR-DQN's layers with the last one averaged over its quantiles, which makes it far smaller."""
+    (*hidden, last), count = network.quantile_net, network.n_quantiles
     mean = nn.Linear(last.in_features, last.out_features // count)
     with torch.no_grad():
         for target, source in ((mean.weight, last.weight), (mean.bias, last.bias)):

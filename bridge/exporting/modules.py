@@ -27,8 +27,8 @@ from bridge.exporting.torch_graphs import (
     frozen_copy,
     input_name,
     run_eagerly,
-    surviving,
     to_onnx,
+    used_inputs,
 )
 from bridge.files import StrPath
 from bridge.models import OnnxModel
@@ -64,10 +64,8 @@ def draft_torchscript(path: StrPath, options: Options) -> Draft:
 
 
 def draft_module(module: nn.Module, options: Options) -> Draft:
-    is_keyed, is_script = (
-        calls.is_tensordict_module(module),
-        isinstance(module, torch.jit.ScriptModule),
-    )
+    is_keyed = calls.is_tensordict_module(module)
+    is_script = isinstance(module, torch.jit.ScriptModule)
     kind = f"{'TensorDict' if is_keyed else 'TorchScript' if is_script else 'torch'} module"
     options.refuse("vec_normalize", "frame_stack", "algorithm", kind=f"a {kind}")
     observations, indices = _observations(options)
@@ -90,7 +88,7 @@ def draft_module(module: nn.Module, options: Options) -> Draft:
     if is_script or memory:
         traceable = ReplayedGraph(network, _zeros(observations, states, RECORDED_BATCH))
     graph = to_onnx(traceable, example, states)
-    states = list(surviving(graph, states))
+    states = list(used_inputs(graph, states))
     layout = chosen.layout([(state.name, str(state.output)) for state in states])
     spaces = chosen.actions
     if is_script and spaces.is_bare:
@@ -98,21 +96,18 @@ def draft_module(module: nn.Module, options: Options) -> Draft:
         spaces = NamedSpaces.bare("actions", *spaces.leaves.values())
     read = read_layout(OnnxModel(Path("model"), graph), LoadArguments(spaces), layout)
     ports = [ObservationInput(input_name(name), (Part(name),)) for name in observations.leaves]
+    buffers = f"The buffers {listing(memory)} are memory, and zeros when an episode starts."
     spec = Spec(
         exporter=f"policy-bridge export of a {kind}",
         observations=tuple(Observation(name, s) for name, s in observations.leaves.items()),
-        inputs=(*surviving(graph, ports), *states),
+        inputs=(*used_inputs(graph, ports), *states),
         outputs=read.outputs,
         actions=tuple(_with_spread(action, network.module) for action in read.actions),
         extras=tuple(Extra(name, output_name(name)) for name in chosen.extras),
         observation_groups=observations.groups,
         action_groups=chosen.actions.groups,
         decision_period=options.decision_period,
-        assumptions=(
-            f"The buffers {listing(memory)} are memory, and zeros when an episode starts.",
-        )
-        if memory and not is_keyed
-        else (),
+        assumptions=(buffers,) if memory and not is_keyed else (),
     )
     return Draft(graph, spec, partial(_play_alone, network, spec), known_rows=indices)
 
@@ -183,10 +178,6 @@ def _play_alone(network: ModuleGraph, spec: Spec, trace: Trace) -> dict[str, Arr
         }
         results[row] = run_eagerly(network, observed | state)
         state = {port.name: results[row][str(port.output)] for port in states}
-    outputs = {
-        output.name: np.stack(
-            [results[row][output.name].numpy().ravel() for row in sorted(results)]
-        )
-        for output in spec.outputs
-    }
-    return decode(spec, outputs)
+    rows = [results[row] for row in sorted(results)]
+    names = [output.name for output in spec.outputs]
+    return decode(spec, {n: np.stack([row[n].numpy().ravel() for row in rows]) for n in names})

@@ -1,6 +1,6 @@
 """What a caller may say about an export, checked before any slow import."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -29,9 +29,9 @@ class Options:
 
     def refuse(self, *names: str, kind: str) -> None:
         """Refuse arguments that mean nothing for this `kind` of model, rather than skip them."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {**vars(self), "algorithm": self.given.algorithm}
         for name in names:
-            if (self.given.algorithm if name == "algorithm" else values[name]) is not None:
+            if values[name] is not None:
                 raise BridgeError(f"{name}: does not apply to {kind}. Leave it out.")
 
 

@@ -177,23 +177,23 @@ def _complete(
         )
     if stages and isinstance(stages[-1], Transposing):
         stages.pop()  # it comes back below, if the game's images still need it
-    steps: list[_StageMaker] = [partial(_as_found, stage) for stage in stages]
+    makers: list[_StageMaker] = [partial(_as_found, stage) for stage in stages]
     if frame_stack and frame_stack > 1 and not counts:
-        steps.append(partial(_stacking, frame_stack, trained))
-    steps.append(partial(_transposing, trained))
-    return _chain(spaces, steps, Normalizing(normalizer) if normalizer else None)
+        makers.append(partial(_stacking, frame_stack, trained))
+    makers.append(partial(_transposing, trained))
+    return _chain(spaces, makers, Normalizing(normalizer) if normalizer else None)
 
 
 def _chain(
-    spaces: Spaces, steps: list[_StageMaker], normalizing: Normalizing | None
+    spaces: Spaces, makers: list[_StageMaker], normalizing: Normalizing | None
 ) -> list[Stage]:
-    """The stages that `steps` make, with `normalizing` in the first place where it fits."""
+    """Each maker's stage for the spaces so far, with `normalizing` where it first fits."""
     chain: list[Stage] = []
-    for step in (*steps, None):
+    for make in (*makers, None):
         if normalizing and shapes(normalizing.before) == shapes(spaces_after(chain, spaces)):
             chain.append(normalizing)
             normalizing = None
-        if step and (stage := step(spaces_after(chain, spaces))):
+        if make and (stage := make(spaces_after(chain, spaces))):
             chain.append(stage)
     if normalizing:
         raise BridgeError(

@@ -43,14 +43,13 @@ def predict(
         episodes: The rows of each episode, in order; together they hold each row once.
         masks: One row a step, with one entry for each logit or Q-value.
     """
-    answers = []
+    answers, at_once = [], 1 if isinstance(model, RecurrentPPO) else _STEPS_AT_ONCE
     for rows in episodes:
         state = None
-        for steps, seen in _as_the_network_sees(pipeline, observations, rows):
+        for steps, seen in _as_the_network_sees(pipeline, observations, rows, at_once):
+            allowed = None if masks is None else masks[steps]
             try:
-                actions, state = _decide(
-                    model, seen, state, None if masks is None else masks[steps]
-                )
+                actions, state = _decide(model, seen, state, allowed)
             except Exception as error:  # the user's own layers may raise anything
                 raise BridgeError(
                     f"the trainer's own `predict` fails ({first_line(error)}). If training "
@@ -60,23 +59,12 @@ def predict(
     return np.concatenate(answers)[np.argsort(np.concatenate(episodes))]
 
 
-def _decide(
-    model: BaseAlgorithm, seen: Named, state: Any, masks: Array | None
-) -> tuple[Array, Any]:
-    steps = len(next(iter(seen.values())))
-    at_once = 1 if isinstance(model, RecurrentPPO) else steps
-    answers = []
-    for rows in (slice(start, start + at_once) for start in range(0, steps, at_once)):
-        chosen = {name: values[rows] for name, values in seen.items()}
-        obs = chosen if isinstance(model.observation_space, gym.Dict) else chosen[LONE]
-        allowed = None if masks is None else masks[rows]
-        if isinstance(model, MaskablePPO):
-            actions, state = model.predict(obs, deterministic=True, action_masks=allowed)
-        else:
-            with contextlib.nullcontext() if allowed is None else _forbid(model, allowed):
-                actions, state = model.predict(obs, state, deterministic=True)
-        answers.append(actions)
-    return np.concatenate(answers), state
+def _decide(model: BaseAlgorithm, seen: Named, state: Any, masks: Array | None) -> Any:
+    obs = seen if isinstance(model.observation_space, gym.Dict) else seen[LONE]
+    if isinstance(model, MaskablePPO):
+        return model.predict(obs, deterministic=True, action_masks=masks)
+    with contextlib.nullcontext() if masks is None else _forbid(model, masks):
+        return model.predict(obs, state, deterministic=True)
 
 
 def _forbid(model: BaseAlgorithm, allowed: Array) -> RemovableHandle:
@@ -92,7 +80,7 @@ def _forbid(model: BaseAlgorithm, allowed: Array) -> RemovableHandle:
 
 
 def _as_the_network_sees(
-    pipeline: Pipeline, observations: Named, rows: Array
+    pipeline: Pipeline, observations: Named, rows: Array, at_once: int
 ) -> Iterator[tuple[Array, Named]]:
     """One episode through SB3's own wrappers, some steps at a time to bound the memory."""
     stacks, spaces = {}, pipeline.spaces
@@ -100,8 +88,8 @@ def _as_the_network_sees(
         if isinstance(stage, Stacking):
             stacks[position] = _empty_stacks(stage, spaces)
         spaces = stage.after(spaces)
-    for start in range(0, len(rows), _STEPS_AT_ONCE):
-        steps = rows[start : start + _STEPS_AT_ONCE]
+    for start in range(0, len(rows), at_once):
+        steps = rows[start : start + at_once]
         values = {name: column[steps] for name, column in observations.items()}
         for position, stage in enumerate(pipeline.stages):
             if isinstance(stage, Normalizing):

@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode
 from bridge.errors import BridgeError, listing
 from bridge.exporting.adapters import Adapted, Adapter
 from bridge.exporting.options import Options
-from bridge.exporting.torch_graphs import Draft, frozen_copy
+from bridge.exporting.torch_graphs import Draft, FrozenNormalizer, frozen_copy
 from bridge.spec import Box, MultiBinary
 
 _SCORES = "action_dist_inputs"
@@ -61,16 +61,11 @@ class _Network(Adapter):
         super().__init__(space)
         self.rl_module, self.fresh_state = module, module.get_initial_state()
         self.flattens = any(type(connector).__name__ == _FLATTEN for connector in connectors)
-        self.filters = nn.Sequential(
-            *(_Filter(c) for c in connectors if type(c).__name__ == _FILTER)
-        )
+        filters = (connector for connector in connectors if type(connector).__name__ == _FILTER)
+        self.filters = nn.Sequential(*map(_frozen_filter, filters))
         self.state_sizes = [int(np.prod(part.shape)) for part in tree.flatten(self.fresh_state)]
 
     def forward(self, *arguments: Any) -> Any:
-        with _WithoutNanGuards():
-            return self._step(arguments)
-
-    def _step(self, arguments: tuple[Any, ...]) -> Any:
         observed = self.sorted_observations(arguments)
         if self.flattens:
             obs = torch.cat([self._flat(name, value) for name, value in observed.items()], dim=1)
@@ -81,20 +76,21 @@ class _Network(Adapter):
             obs = tree.unflatten_as(structure, list(observed.values()))
         obs = self.filters(obs)
         if not self.state_sizes:
-            outputs = self.rl_module.forward_inference({"obs": obs})
-            return outputs[_SCORES if _SCORES in outputs else "actions"]
-        parts = zip(
-            arguments[-1].split(self.state_sizes, 1), tree.flatten(self.fresh_state), strict=True
-        )
-        state = [part.reshape(-1, *fresh.shape) for part, fresh in parts]
-        outputs = self.rl_module.forward_inference(
-            {
-                "obs": tree.map_structure(lambda value: value[:, None], obs),  # one step of time
-                "state_in": tree.unflatten_as(self.fresh_state, state),
-            }
-        )
-        following = torch.cat([part.flatten(1) for part in tree.flatten(outputs["state_out"])], 1)
-        return outputs[_SCORES if _SCORES in outputs else "actions"][:, 0], following
+            return self._infer({"obs": obs})[0]
+        parts = arguments[-1].split(self.state_sizes, 1)
+        state = [
+            part.reshape(-1, *fresh.shape)
+            for part, fresh in zip(parts, tree.flatten(self.fresh_state), strict=True)
+        ]
+        obs = tree.map_structure(lambda value: value[:, None], obs)  # one step of time
+        batch = {"obs": obs, "state_in": tree.unflatten_as(self.fresh_state, state)}
+        scores, following = self._infer(batch)
+        return scores[:, 0], torch.cat([part.flatten(1) for part in tree.flatten(following)], 1)
+
+    def _infer(self, batch: dict[str, Any]) -> tuple[Tensor, Any]:
+        with _WithoutNanGuards():
+            outputs = self.rl_module.forward_inference(batch)
+        return outputs[_SCORES if _SCORES in outputs else "actions"], outputs.get("state_out")
 
     def _flat(self, name: str, value: Tensor) -> Tensor:
         space, rows = self.observations.leaves[name], value.reshape(value.shape[0], -1)
@@ -104,30 +100,16 @@ class _Network(Adapter):
         return torch.cat(marks, dim=1).float()
 
 
-class _Filter(nn.Module):
-    """A MeanStdFilter, frozen."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, connector: Any) -> None:
-        super().__init__()
-        running = (connector._filters or {}).get(None)
-        if running is None or not hasattr(running.running_stats, "mean"):
-            raise BridgeError(
-                "model: expected its MeanStdFilter to hold statistics of one Box. Train first, "
-                "and for a Dict put FlattenObservations before it."
-            )
-        statistics = running.running_stats
-        mean = statistics.mean if running.demean else 0.0
-        std = statistics.std + SMALL_NUMBER if running.destd else 1.0
-        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32))
-        self.register_buffer("std", torch.tensor(std, dtype=torch.float32))
-        self.clip = running.clip
-
-    def forward(self, value: Tensor) -> Tensor:
-        standard = (value - self.mean) / self.std
-        return standard.clamp(-self.clip, self.clip) if self.clip else standard
+def _frozen_filter(connector: Any) -> FrozenNormalizer:
+    running = (connector._filters or {}).get(None)
+    if running is None or not hasattr(running.running_stats, "mean"):
+        raise BridgeError(
+            "model: expected its MeanStdFilter to hold statistics of one Box. Train first, "
+            "and for a Dict put FlattenObservations before it."
+        )
+    mean = running.running_stats.mean if running.demean else 0.0
+    std = running.running_stats.std + SMALL_NUMBER if running.destd else 1.0
+    return FrozenNormalizer(np.asarray(mean), np.asarray(std), running.clip or None)
 
 
 def draft_algorithm(algorithm: Any, options: Options) -> Draft:

@@ -23,8 +23,8 @@ from bridge.exporting.torch_graphs import (
     Graph,
     Tensors,
     input_name,
-    surviving,
     to_onnx,
+    used_inputs,
 )
 from bridge.exporting.trainer import Trainer
 from bridge.files import StrPath, as_path
@@ -88,7 +88,7 @@ def draft_sb3(model: BaseAlgorithm, options: Options) -> Draft:
             Observation(name, space, by_name[name].statistics)
             for name, space in trainer.observations.leaves.items()
         ),
-        inputs=surviving(graph, [*ports, *network.states]),
+        inputs=used_inputs(graph, [*ports, *network.states]),
         outputs=(Output(head.scores, sum(len(action.columns) for action in actions)),),
         actions=actions,
         extras=head.extras,
@@ -104,8 +104,8 @@ def draft_sb3(model: BaseAlgorithm, options: Options) -> Draft:
 def _assumptions(trainer: Trainer, options: Options) -> Iterator[str]:
     if not options.given.actions and trainer.actions is not trainer.game.actions:
         yield _UNNAMED
-    if trainer.game.doubt_of_period and not options.decision_period:
-        yield trainer.game.doubt_of_period
+    if trainer.game.period_assumption and not options.decision_period:
+        yield trainer.game.period_assumption
     yield from trainer.pipeline.assumptions
 
 

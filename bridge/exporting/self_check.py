@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def check_against_trainer(path: Path, content: bytes, draft: "Draft") -> Agreement:
     """Refuse the file's `content` unless a crowd, with resets, gets the trainer's actions."""
     spec, model = draft.spec, OnnxModel.parse(path, content)
-    if random_ops := model.random_ops_before(port.name for port in model.outputs):
+    if random_ops := model.random_ops_before(model.output_names):
         raise BridgeError(
             f"model: expected deterministic actions, but it draws them ({listing(random_ops)}). "
             "Export a module that returns the distribution's mode."
@@ -55,10 +55,10 @@ def check_against_trainer(path: Path, content: bytes, draft: "Draft") -> Agreeme
 
 
 def _as_trace(spec: Spec, ticks: list[Tick], mask_sizes: dict[str, int]) -> Trace:
+    names = spec.observation_spaces.leaves
+
     def columns(tick: Tick) -> dict[str, Array]:
-        observations = dict(
-            zip(spec.observation_spaces.leaves, tick.batch.observations, strict=True)
-        )
+        observations = dict(zip(names, tick.batch.observations, strict=True))
         allowed = {name: np.ones((len(tick.agent), n), bool) for name, n in mask_sizes.items()}
         masks = tick.batch.masks or allowed
         return Trace(observations, tick.step.actions, masks, tick.reset, tick.agent).columns

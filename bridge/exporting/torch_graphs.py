@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
@@ -55,6 +56,36 @@ class Graph(nn.Module):
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         return tuple(self.compute(dict(zip(self.input_names, tensors, strict=True))).values())
+
+
+class FrozenNormalizer(nn.Module):
+    """A trainer's running normaliser, with the statistics that it has now."""
+
+    mean: Tensor
+    remainder: Tensor | None
+    std: Tensor
+
+    def __init__(self, mean: Array, std: Array, clip: float | None) -> None:
+        super().__init__()
+        # Training subtracts in float64. Where the mean is far larger than the spread, what
+        # float32 loses of it would show in the actions, so that is subtracted on its own.
+        remainder = mean - mean.astype(np.float32)
+        matters = (np.abs(remainder) > np.finfo(np.float32).eps * std).any()
+        self.register_buffer("mean", _floats(mean))
+        self.register_buffer("remainder", _floats(remainder) if matters else None)
+        self.register_buffer("std", _floats(std))
+        self.clip = None if clip is None else float(clip)
+
+    def forward(self, value: Tensor) -> Tensor:
+        centred = value - self.mean
+        if self.remainder is not None:
+            centred = centred - self.remainder
+        standard = centred / self.std
+        return standard if self.clip is None else standard.clamp(-self.clip, self.clip)
+
+
+def _floats(array: Array) -> Tensor:
+    return torch.tensor(np.array(array, np.float32, order="C"))
 
 
 class _DetachingCopies(TorchFunctionMode):
@@ -138,7 +169,7 @@ def to_onnx(graph: Graph, example: Tensors, states: Sequence[StateInput]) -> onn
     return model
 
 
-def surviving(model: onnx.ModelProto, ports: Sequence[InputT]) -> tuple[InputT, ...]:
+def used_inputs(model: onnx.ModelProto, ports: Sequence[InputT]) -> tuple[InputT, ...]:
     """Those of `ports` that `to_onnx` did not leave out."""
     names = {port.name for port in model.graph.input}
     return tuple(port for port in ports if port.name in names)
@@ -147,10 +178,10 @@ def surviving(model: onnx.ModelProto, ports: Sequence[InputT]) -> tuple[InputT, 
 def _check_free_batch(model: onnx.ModelProto, batch_axes: Mapping[str, int]) -> None:
     agents, opened = EXAMPLE_BATCH - 1, OnnxModel(Path("the traced graph"), model)
     try:
-        shapes = opened.measure((port.name for port in opened.outputs), batch=agents)
+        shapes = opened.measure(opened.output_names, batch=agents)
     except BridgeError:
         # A graph that fails on the example's own batch has another fault, which this names.
-        opened.measure((port.name for port in opened.outputs), batch=EXAMPLE_BATCH)
+        opened.measure(opened.output_names, batch=EXAMPLE_BATCH)
         shapes = {}
     if not shapes or any(shape[batch_axes[name]] != agents for name, shape in shapes.items()):
         raise BridgeError(

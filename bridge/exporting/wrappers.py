@@ -20,7 +20,7 @@ from bridge.exporting.stages import (
     shapes,
 )
 
-_ONLOOKERS = (vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
+_MONITORS = (vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
 _TRANSFORMERS = (
     gymnasium.ObservationWrapper,
     gymnasium.wrappers.FrameStackObservation,
@@ -46,7 +46,7 @@ def read_pipeline(env: VecEnv) -> Pipeline:
         elif shapes(members(env.observation_space)) != shapes(members(env.venv.observation_space)):
             assumptions.append(f"The game gives observations as the wrapper {name} passes them on.")
             break
-        elif not isinstance(env, _ONLOOKERS):
+        elif not isinstance(env, _MONITORS):
             assumptions.append(f"The wrapper {name} passes observations on unchanged.")
         env = env.venv
     if inside := list(_transformers(env)):
