@@ -69,6 +69,10 @@ def test_a_checkpoint_plays_as_its_trainer_does(algorithm, space, settings, save
     assert_plays_alike(model, policy)
     assert policy.spec.exporter.replace("-", "").endswith(f" {algorithm.__name__}")
     assert (policy.observation_space, policy.action_space) == (VECTOR, space)
+    if settings.get("use_sde") or algorithm in (TD3, DDPG):
+        reason = "gSDE" if settings.get("use_sde") else "no distribution"
+        with pytest.raises(bridge.BridgeError, match=reason):  # there is no fresh draw to seed
+            policy.step(OBSERVATION, seed=1)
 
 
 @pytest.mark.parametrize(
@@ -115,21 +119,6 @@ def test_a_q_network_explores_at_its_last_rate(algorithm, exported):
     draws = exported(model).step(OBSERVATION.repeat(DRAWS, 0), seed=3).actions["action"]
     expected = 0.4 / 4 + 0.6 * (np.arange(4) == best)
     np.testing.assert_allclose(np.bincount(draws) / DRAWS, expected, atol=0.02)
-
-
-@pytest.mark.parametrize(
-    ("algorithm", "settings", "reason"),
-    [
-        (PPO, {"use_sde": True}, "gSDE"),
-        (SAC, {"use_sde": True}, "gSDE"),
-        (TD3, {}, "no distribution"),
-        (DDPG, {}, "no distribution"),
-    ],
-)
-def test_a_seed_is_refused_where_there_is_no_fresh_draw(algorithm, settings, reason, exported):
-    policy = exported(trained(algorithm, UNEVEN_BOX, **settings))
-    with pytest.raises(bridge.BridgeError, match=reason):
-        policy.step(OBSERVATION, seed=1)
 
 
 @pytest.mark.parametrize("shared", [True, False])

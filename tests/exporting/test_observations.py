@@ -69,6 +69,14 @@ CASES = {
     "transposed-then-stacked": (HWC, [VecTransposeImage, stack]),
     "stacked-image-normalised": (HWC, [stack, VecTransposeImage, normalize]),
 }
+# For these, a checkpoint must need no observation space.
+DEDUCED = (
+    "channels-first",
+    "normalised-image",
+    "normalised-then-stacked",
+    "stacked-then-normalised",
+    "stacked-channels-first",
+)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -79,31 +87,12 @@ def test_wrappers_are_found_in_the_environment_or_given_with_a_checkpoint(case, 
     assert found.observation_space == space
     checkpoint, statistics = saved(model)
     frames = 3 if {stack, stack_first} & set(wrappers) else None
-    given = exported(
-        checkpoint, vec_normalize=statistics, frame_stack=frames, observation_space=space
-    )
-    assert_plays_alike(model, found)
-    assert_plays_alike(model, given)
-
-
-@pytest.mark.parametrize(
-    "case",
-    [
-        "channels-first",
-        "normalised-image",
-        "normalised-then-stacked",
-        "stacked-then-normalised",
-        "stacked-channels-first",
-    ],
-)
-def test_a_checkpoint_needs_no_observation_space(case, saved, exported):
-    space, wrappers = CASES[case]
-    model = wrapped(space, wrappers)
-    checkpoint, statistics = saved(model)
-    frames = 3 if stack in wrappers else None
-    policy = exported(checkpoint, vec_normalize=statistics, frame_stack=frames)
-    assert policy.observation_space == space
-    assert_plays_alike(model, policy)
+    from_files = partial(exported, checkpoint, vec_normalize=statistics, frame_stack=frames)
+    policies = [found, from_files(observation_space=space)]
+    if case in DEDUCED:
+        policies.append(from_files())
+        assert policies[-1].observation_space == space
+    assert_plays_alike(model, *policies)
 
 
 def test_a_checkpoint_shows_its_images_layout_or_the_export_says_what_it_assumed(saved, exported):

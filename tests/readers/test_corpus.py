@@ -16,12 +16,29 @@ NEED_NOTHING = ("mlagents", "mlgo", "protomotions", "rslrl", "unitree", "mjlab",
 NEED_ACTIONS = [case for case in EVERY_CASE if not case.name.startswith(NEED_NOTHING)]
 
 
+def assert_every_discrete_action_obeys_a_mask(policy, obs):
+    count = len(next(iter(obs.values())))
+    random = np.random.default_rng(0)
+    for action in policy.spec.actions:
+        if sizes := action.space.branches:
+            forced = random.integers(sizes, size=(count, len(sizes)))
+            mask = np.hstack([np.eye(n, dtype=bool)[forced[:, i]] for i, n in enumerate(sizes)])
+            chosen = policy.step(obs, masks={action.name: mask}).actions[action.name]
+            np.testing.assert_array_equal(chosen.reshape(count, -1), forced)
+            unhindered = policy.step(obs, masks={action.name: np.ones_like(mask)})
+            np.testing.assert_array_equal(
+                unhindered.actions[action.name], policy.step(obs).actions[action.name]
+            )
+
+
 @pytest.mark.parametrize("case", EVERY_CASE, ids=str)
-def test_actions_are_the_trainers_and_survive_a_sidecar(case, cli, tmp_path):
+def test_actions_are_the_trainers_obey_masks_and_survive_a_sidecar(case, cli, tmp_path):
     copy = case.copy_to(tmp_path)
     read = copy.load()
     case.assert_replays(read)
     assert read.spec.assumptions
+    if case.model.suffix == ".onnx":
+        assert_every_discrete_action_obeys_a_mask(read, case.part("obs"))
 
     assert cli("init", copy.model, *copy.flags).code == 0
     assert copy.model.with_suffix(".bridge.json").exists()
@@ -51,24 +68,6 @@ def test_no_reader_claims_a_file_that_we_wrote(tmp_path):
     model.producer_name = PRODUCER
     onnx.save(model, path)
     assert read_spec(open_model(path), LoadArguments()) is None
-
-
-@pytest.mark.parametrize("case", [c for c in EVERY_CASE if c.model.suffix == ".onnx"], ids=str)
-def test_every_discrete_action_of_an_onnx_export_obeys_a_mask(case):
-    policy = case.load()
-    obs = case.part("obs")
-    count = len(next(iter(obs.values())))
-    random = np.random.default_rng(0)
-    for action in policy.spec.actions:
-        if sizes := action.space.branches:
-            forced = random.integers(sizes, size=(count, len(sizes)))
-            mask = np.hstack([np.eye(n, dtype=bool)[forced[:, i]] for i, n in enumerate(sizes)])
-            chosen = policy.step(obs, masks={action.name: mask}).actions[action.name]
-            np.testing.assert_array_equal(chosen.reshape(count, -1), forced)
-            unhindered = policy.step(obs, masks={action.name: np.ones_like(mask)})
-            np.testing.assert_array_equal(
-                unhindered.actions[action.name], policy.step(obs).actions[action.name]
-            )
 
 
 @pytest.mark.parametrize("case", EVERY_CASE, ids=str)

@@ -169,7 +169,9 @@ def test_marks_with_no_scores_behind_them_refuse_masks_and_seeds(cli, tmp_path):
     ids=["log_std", "std", "log_of_std", "said"],
 )
 def test_a_standard_deviation_is_not_taken_for_its_logarithm(layout, spread, cli, tmp_path):
-    path, _ = export(tmp_path, lambda _, obs: torch.hstack([obs[:, :2], spread(obs[:, 2:])]))
+    module = Wrapper(lambda _, obs: torch.hstack([obs[:, :2], spread(obs[:, 2:])]))
+    # With a fixed batch, the If node that hstack becomes would make each draw a run of its own.
+    path = recipes.export(module, tmp_path / "m.onnx", {"obs": (1, 4)}, dynamic_axes={"obs": [0]})
     policy, _ = describe(cli, path, layout, "box:2", "--box-rule", "none")
     draws = policy.step(np.tile([0, 0, -1, 0.5], (20_000, 1)), seed=0).actions["action"]
     np.testing.assert_allclose(draws.std(0), np.exp([-1, 0.5]), rtol=0.03)

@@ -143,17 +143,19 @@ def play(model, steps=30):
         seen, _, fresh, _ = env.step(actions)
 
 
-def assert_plays_alike(model, policy):
-    """`policy` matches `predict` to 1e-5 over whole episodes, with actions that vary."""
-    state, expected, resets = None, [], 0
+def assert_plays_alike(model, *policies):
+    """Each policy matches `predict` to 1e-5 over whole episodes, with actions that vary."""
+    states, expected, resets = [None] * len(policies), [], 0
     for observations, fresh, masks, actions in play(model):
-        if state is not None:
-            state[fresh] = 0
         named_masks = None if masks is None else {"action": masks}
-        step = policy.step(observations, state=state, masks=named_masks)
-        np.testing.assert_allclose(step.actions["action"], actions, rtol=0, atol=1e-5)
-        assert step.actions["action"].shape == actions.shape
-        state, resets = step.state, resets + fresh.sum()
+        for index, (policy, state) in enumerate(zip(policies, states, strict=True)):
+            if state is not None:
+                state[fresh] = 0
+            step = policy.step(observations, state=state, masks=named_masks)
+            np.testing.assert_allclose(step.actions["action"], actions, rtol=0, atol=1e-5)
+            assert step.actions["action"].shape == actions.shape
+            states[index] = step.state
+        resets += fresh.sum()
         expected.extend(actions)
     assert resets >= 5
     assert len(np.unique(expected, axis=0)) > 1
