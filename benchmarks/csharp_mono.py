@@ -1,6 +1,7 @@
 """One step of a compiled 6-64-64-3 policy on Mono, which Unity runs on, against .NET 8.
 
-Mono is timed twice, since an embedder may have it compute floats in double precision.
+Mono is also timed with floats computed as doubles, which an embedder may choose, and without SSE,
+as it runs on ARM.
 """
 
 import contextlib
@@ -45,6 +46,7 @@ def main() -> bool:
             ".NET 8": toolchains.dotnet_program(folder),
             "Mono": ["mono", managed],
             "Mono with double precision": ["mono", "--optimize=-float32", managed],
+            "Mono without SSE": ["mono", "--optimize=-simd", managed],
             "Mono with a native plug-in": ["mono", _build_for_mono(folder, _TIMERS / "plug_in.cs")],
         }
         stack.enter_context(held_to(cores()[-1:]))

@@ -1,6 +1,6 @@
 """Printing a program as C# 9 for .NET Standard 2.1, which Unity and Godot both take.
 
-On .NET 8 the same file switches to vector kernels, which it holds behind `#if`.
+The same file holds vector kernels for .NET 8 and for Mono, behind `#if`.
 """
 
 import functools
@@ -18,7 +18,8 @@ from bridge.compiler.tensors.program import Field, Program, Require
 from bridge.compiler.unit import Unit, common_slots
 from bridge.spec import Box, Discrete
 
-_TEMPLATE, _KERNELS, _VECTORS = "policy.cs.in", "kernels.cs.in", "vectors.cs.in"
+_TEMPLATE, _KERNELS = "policy.cs.in", "kernels.cs.in"
+_VECTORS, _QUADS = "vectors.cs.in", "quads.cs.in"
 # Keywords are in lower case, so only the members of object and the classes' own names can clash.
 _RESERVED = (
     *("Equals", "Finalize", "GetHashCode", "GetType", "MemberwiseClone", "ReferenceEquals"),
@@ -140,7 +141,9 @@ def _kernels() -> list[str]:
     """The vector kernels are printed for each width, since C# 9 cannot be generic over them."""
     wide = printing.fill(_VECTORS, vector="Floats512", api="Simd512")
     narrow = printing.fill(_VECTORS, vector="Floats", api="Simd")
-    return printing.fill(_KERNELS, wide=wide.splitlines(), narrow=narrow.splitlines()).splitlines()
+    parts = {"wide": wide, "narrow": narrow, "quads": printing.fill(_QUADS)}
+    lines = {slot: text.splitlines() for slot, text in parts.items()}
+    return printing.fill(_KERNELS, **lines).splitlines()
 
 
 def _array(declaration: str, numbers: Array) -> list[str]:
