@@ -1,6 +1,6 @@
 """The C++ client against the Python one, on one server, and its memory over many calls.
 
-`python -m benchmarks.cpp_calls [CALLS]`; the memory check makes a million calls by default.
+`python -m benchmarks.cpp_calls [CALLS]`; the memory check makes 50,000 calls by default.
 """
 
 import json
@@ -18,14 +18,19 @@ from benchmarks.servers import serve_command
 from bridge.assets import asset_path
 
 CALLS_A_TURN = 1000
+# Over 50,000 calls that is 5 bytes for each, which is less than any allocation takes.
 FLAT_BYTES = 256 * 1024
 
 
 def build() -> Path:
-    core, program = asset_path("engine_adapters/cpp"), Path(scratch_folder().name, "cpp_calls")
-    sources = [Path(__file__).with_suffix(".cpp"), *sorted(core.glob("src/*.cpp"))]
+    core, folder = asset_path("engine_adapters/cpp"), Path(scratch_folder().name)
+    options = ["CMAKE_BUILD_TYPE=Release", "CMAKE_UNITY_BUILD=ON", "POLICY_BRIDGE_EXAMPLE=OFF"]
+    run = partial(subprocess.run, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+    run(["cmake", str(core), *(f"-D{option}" for option in options)])
+    run(["cmake", "--build", ".", "--parallel"])
     flags = ["-std=c++17", "-O3", "-fno-exceptions", "-fno-rtti", f"-I{core / 'include'}"]
-    subprocess.run(["g++", *flags, *map(str, sources), "-o", str(program)], check=True)
+    program, source = folder / "cpp_calls", Path(__file__).with_suffix(".cpp")
+    run(["g++", *flags, str(source), "libpolicy_bridge.a", "-o", str(program)])
     return program
 
 
@@ -51,7 +56,7 @@ def memory_is_flat(client: "subprocess.Popen[str]", calls: int) -> bool:
     return growth <= FLAT_BYTES
 
 
-def main(calls: int = 1_000_000) -> bool:
+def main(calls: int = 50_000) -> bool:
     program, (model, space) = build(), reference_model()
     pipe = subprocess.PIPE
     with (

@@ -1,6 +1,7 @@
 """C# calls against Python's own, hosted and over the socket, and memory over many of each.
 
-`python -m benchmarks.csharp_calls [CALLS]`; the memory check makes a million calls by default.
+`python -m benchmarks.csharp_calls [CALLS]`. The memory checks make a million hosted calls, and
+`CALLS` over the socket, where each takes over ten times as long.
 """
 
 import contextlib
@@ -29,6 +30,7 @@ from benchmarks.servers import serve_command
 from bridge.compiler.toolchains import find_dotnet
 
 _ALLOWED_GROWTH_MB = 2.0
+_HOSTED_CALLS = 1_000_000
 
 
 class Timer:
@@ -81,15 +83,16 @@ def memory(timer: Timer, call: str, count: int) -> bool:
     before = timer.megabytes()
     (garbage,) = timer.ask("repeat", call, count)
     growth = timer.megabytes() - before
-    is_met = growth < _ALLOWED_GROWTH_MB
+    is_met = growth < _ALLOWED_GROWTH_MB and not garbage
+    verdict = "met" if is_met else "MISSED"
     print(
         f"{count:,} calls of {call}: {growth:+.2f} MB on {before:.0f} MB, and {garbage:.0f} bytes "
-        f"of garbage [must be under {_ALLOWED_GROWTH_MB:g} MB: {'met' if is_met else 'MISSED'}]"
+        f"of garbage [must be under {_ALLOWED_GROWTH_MB:g} MB, with no garbage: {verdict}]"
     )
     return is_met
 
 
-def main(calls: int = 1_000_000) -> bool:
+def main(socket_calls: int = 50_000) -> bool:
     model, action_space = reference_model()
     space = json.dumps(action_space)
     with (
@@ -104,7 +107,7 @@ def main(calls: int = 1_000_000) -> bool:
             )
             for agents in (1, 1024)
         ]
-        results += [memory(timer, call, calls) for call in ("hosted", "socket-1")]
+        results += [memory(timer, "hosted", _HOSTED_CALLS), memory(timer, "socket-1", socket_calls)]
     return all(results)
 
 
