@@ -1,8 +1,11 @@
-"""Compiled C# on each of its paths: Mono's plain loops, and every width of vector on .NET."""
+"""Compiled C# on each of its paths: plain loops and every width of vector, on .NET and Mono."""
 
 import contextlib
 import dataclasses
 import functools
+import json
+import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ from bridge.compiler.driver import Driver
 from bridge.compiler.languages import CSHARP
 from bridge.compiler.unit import make_unit
 from tests.support import dotnet
+from tests.support.builds import built_once
 from tests.support.corpus import Case, cases
 
 # Some trainers recorded no masks.
@@ -28,13 +32,15 @@ VARIED = [
     Case("sb3-a2c-multibinary"),
 ]
 ONNX = [case for case in cases() if case.model.suffix == ".onnx"]
-# With none of these, .NET takes the widest vectors that the processor has.
-SWITCHES = {
+# With no switch, .NET takes the widest vectors that the processor has.
+DOTNET_SWITCHES = {
     "widest": [],
     "256-bit": ["DOTNET_EnableAVX512F=0"],
     "128-bit": ["DOTNET_EnableAVX2=0"],
     "none": ["DOTNET_EnableHWIntrinsic=0"],
 }
+# Unity's Mono may compute floats as doubles, and on ARM it has no vectors.
+MONO_OPTIONS = {"mono": "float32", "mono-doubles": "-float32", "mono-plain": "-simd,-float32"}
 
 
 @functools.cache
@@ -58,20 +64,28 @@ def running_with(build, chosen):
         }
 
 
-@pytest.fixture(scope="module")
-def dotnet_command(tmp_path_factory):
+def varied_command(tmp_path_factory, build):
+    """The command that `build` gives for the varied cases."""
+
+    def fill(folder):
+        with mock.patch.dict(os.environ, dotnet.SHORT_RUN):
+            command = build(folder, [CSHARP.print(unit_of(case)) for case in VARIED])
+        (folder / "command.json").write_text(json.dumps(command))
+
     dotnet.dotnet()
-    sources = [CSHARP.print(unit_of(case)) for case in VARIED]
-    return build_csharp(tmp_path_factory.mktemp("varied"), sources)
+    folder = built_once(tmp_path_factory.getbasetemp(), build.__name__, fill)
+    return json.loads((folder / "command.json").read_text())
 
 
-@pytest.fixture(scope="module", params=[*SWITCHES, "mono"])
-def compiled(request):
-    build = build_for_mono
-    if request.param in SWITCHES:
-        command = ["env", *SWITCHES[request.param], *request.getfixturevalue("dotnet_command")]
-        build = lambda folder, sources: command  # noqa: E731
-    with running_with(build, VARIED) as policies:
+@pytest.fixture(scope="module", params=[*DOTNET_SWITCHES, *MONO_OPTIONS])
+def compiled(request, tmp_path_factory):
+    if request.param in DOTNET_SWITCHES:
+        command = ["env", *DOTNET_SWITCHES[request.param]]
+        command += varied_command(tmp_path_factory, build_csharp)
+    else:
+        mono, program = varied_command(tmp_path_factory, build_for_mono)
+        command = [mono, f"--optimize={MONO_OPTIONS[request.param]}", program]
+    with running_with(lambda folder, sources: command, VARIED) as policies:
         yield policies
 
 

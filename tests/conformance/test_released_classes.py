@@ -34,7 +34,7 @@ def assert_remembers_as_python_does(printed):
 @pytest.mark.filterwarnings("ignore:.*mask")
 def test_cpp(stored, tmp_path, tmp_path_factory):
     prefix = cpp.built(tmp_path_factory.getbasetemp()).parent / "prefix"
-    options = ["-std=c++17", "-fno-rtti", "-fsanitize=address,undefined", f"-I{stored}"]
+    options = ["-std=c++17", "-fno-rtti", *cpp.FLAGS, f"-I{stored}"]
     sources = [cpp.TESTS / "cpp" / "released.cpp", *prefix.rglob("libpolicy_bridge.a")]
     cpp.run("g++", *options, f"-I{prefix / 'include'}", *sources, "-o", tmp_path / "game")
     assert_remembers_as_python_does(cpp.run(tmp_path / "game"))
@@ -42,8 +42,9 @@ def test_cpp(stored, tmp_path, tmp_path_factory):
 
 @pytest.mark.dotnet
 @pytest.mark.filterwarnings("ignore:.*mask")
-def test_csharp(stored, tmp_path):
-    library = shutil.copy(dotnet.harness().parent / "PolicyBridge.dll", tmp_path)
+def test_csharp(stored, tmp_path, tmp_path_factory):
+    harness = dotnet.harness(tmp_path_factory.getbasetemp())
+    library = shutil.copy(harness.parent / "PolicyBridge.dll", tmp_path)
     sources = [stored / "OldPolicy.cs", dotnet.SOURCES / "Mono" / "Released.cs"]
     game = dotnet.mono_program(tmp_path, f"-r:{library}", *sources)
     assert_remembers_as_python_does(cpp.run(*game))

@@ -13,67 +13,85 @@ from bridge.compiler.unit import make_unit
 from bridge.install.unreal import install_unreal
 from bridge.samples import SAMPLES
 from bridge.spec.sidecar import sidecar_path
-from tests.support.cpp import TESTS, run
+from tests.support.builds import built_once
+from tests.support.cpp import FLAGS, TESTS, run
 
 pytestmark = pytest.mark.cpp
 
 STAND_INS = TESTS / "cpp" / "unreal"
+# As in Unreal, every file starts with a precompiled header of the engine's.
+PRECOMPILED = "engine/HAL/Platform.h"
 MODEL = "My Models/mixed.onnx"
 OBSERVATIONS = {"coin": [[0.1, 0]] * 2, "velocity": [[0, 0]] * 2}
 
 
-class Project:
+def gcc(folder, *arguments):
+    ours = {path.parent for path in folder.glob("Plugins/*/Source/*/P*/*")}
+    # Our own headers come earlier on the path, so only the engine's and Schola's are replaced.
+    includes = [*sorted(ours), STAND_INS, folder / "engine"]
+    run(
+        *("g++", "-std=c++20", "-fno-exceptions", "-pthread"),
+        *(*FLAGS, "-fno-sanitize=vptr"),  # The library has no RTTI.
+        *("-Wall", "-Wshadow", "-Wundef", "-Werror", "-DPOLICYBRIDGE_API=", "-DWITH_EDITOR=1"),
+        *("-DPOLICYBRIDGESCHOLA_API=", *(f"-I{path}" for path in includes), *arguments),
+    )
+
+
+def make_project(folder):
     """A game's folder, with both plugins installed and the main one built."""
-
-    def __init__(self, folder, prefix):
-        self.folder, self._library = folder, next(prefix.rglob("libpolicy_bridge.a"))
-        (folder / "Game.uproject").write_text("{}")
-        plugins = install_unreal(folder, companion=True).destination
-        (folder / MODEL).parent.mkdir()
-        for file in (SAMPLES["mixed"].model, sidecar_path(SAMPLES["mixed"].model)):
-            shutil.copy(file, (folder / MODEL).parent)
-        sources = [*plugins.glob("*/Source/*/P*/*.h"), *plugins.glob("*/Source/*/P*/*.cpp")]
-        text = "".join(path.read_text(encoding="utf-8") for path in sources)
-        # Our own headers come earlier on the path, so only the engine's and Schola's are replaced.
-        for name in {"HAL/Platform.h", *re.findall(r'#include "(.*\.h)"', text)}:
-            (folder / "engine" / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / "engine" / name).write_text('#include "engine.h"\n')
-        self._includes = [*sorted({path.parent for path in sources}), STAND_INS, folder / "engine"]
-        self._gcc("-c", STAND_INS / "plugin.cpp", "-o", folder / "plugin.o")
-
-    def build(self, name, *arguments):
-        # The plugin defines read_json first, and that one must win over the library's.
-        order = [self.folder / "plugin.o", self._library, "-Wl,--allow-multiple-definition"]
-        self._gcc(*arguments, *order, "-o", self.folder / name)
-        return self.folder / name
-
-    def _gcc(self, *arguments):
-        run(
-            *("g++", "-std=c++20", "-fno-exceptions", "-pthread"),
-            *("-fsanitize=address,undefined", "-fno-sanitize=vptr"),  # The library has no RTTI.
-            *("-Wall", "-Wshadow", "-Wundef", "-Werror", "-DPOLICYBRIDGE_API=", "-DWITH_EDITOR=1"),
-            *("-DPOLICYBRIDGESCHOLA_API=", *(f"-I{path}" for path in self._includes), *arguments),
-        )
+    (folder / "Game.uproject").write_text("{}")
+    plugins = install_unreal(folder, companion=True).destination
+    (folder / MODEL).parent.mkdir()
+    for file in (SAMPLES["mixed"].model, sidecar_path(SAMPLES["mixed"].model)):
+        shutil.copy(file, (folder / MODEL).parent)
+    sources = [*plugins.glob("*/Source/*/P*/*.h"), *plugins.glob("*/Source/*/P*/*.cpp")]
+    text = "".join(path.read_text(encoding="utf-8") for path in sources)
+    for name in {"HAL/Platform.h", *re.findall(r'#include "(.*\.h)"', text)}:
+        (folder / "engine" / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "engine" / name).write_text('#include "engine.h"\n')
+    unit = make_unit(bridge.load(folder / MODEL), "CoinPolicy")
+    (folder / "CoinPolicy.cpp").write_text(CPP.print(unit), encoding="utf-8")
+    gcc(folder, "-x", "c++-header", folder / PRECOMPILED)
+    gcc(
+        folder,
+        "-include",
+        folder / PRECOMPILED,
+        "-c",
+        STAND_INS / "plugin.cpp",
+        "-o",
+        folder / "plugin.o",
+    )
 
 
 @pytest.fixture(scope="module")
 def project(programs, tmp_path_factory):
-    return Project(tmp_path_factory.mktemp("unreal"), programs.parent / "prefix")
+    return built_once(tmp_path_factory.getbasetemp(), "unreal", make_project)
 
 
 @pytest.fixture(scope="module")
-def play(project):
+def build(project, programs, tmp_path_factory):
+    """Builds a program with the plugin."""
+    library = next((programs.parent / "prefix").rglob("libpolicy_bridge.a"))
+    # The plugin defines read_json first, and that one must win over the library's.
+    order = [project / "plugin.o", library, "-Wl,--allow-multiple-definition"]
+
+    def build(name, *arguments):
+        def link(folder):
+            gcc(project, "-include", project / PRECOMPILED, *arguments, *order, "-o", folder / name)
+
+        return built_once(tmp_path_factory.getbasetemp(), f"unreal-{name}", link) / name
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def play(project, build):
     """Runs a game whose only mention of the compiled policy is that its file is built."""
-    compiled = project.folder / "CoinPolicy.cpp"
-    unit = make_unit(bridge.load(project.folder / MODEL), "CoinPolicy")
-    compiled.write_text(CPP.print(unit), encoding="utf-8")
-    game = project.build("game", STAND_INS / "game.cpp", compiled)
+    game = build("game", STAND_INS / "game.cpp", project / "CoinPolicy.cpp")
 
     def play(*arguments):
         command = [game, *map(str, arguments)]
-        done = subprocess.run(
-            command, cwd=project.folder, capture_output=True, text=True, timeout=120
-        )
+        done = subprocess.run(command, cwd=project, capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -127,9 +145,9 @@ BY_STATE = {**BY_POSITION, "removed": "1 10 20", "copied": "1 10 11 20", "failed
 
 
 @pytest.mark.parametrize("states", [0, 1, pytest.param(2, marks=pytest.mark.slow)])
-def test_each_agent_of_a_schola_stepper_keeps_its_own_memory(project, states):
+def test_each_agent_of_a_schola_stepper_keeps_its_own_memory(build, states):
     definition = f"-DPOLICY_BRIDGE_SCHOLA_STATES={states}"
-    stepper = project.build(f"stepper{states}", definition, STAND_INS / "stepper.cpp")
+    stepper = build(f"stepper{states}", definition, STAND_INS / "stepper.cpp")
     for scene, expected in (BY_STATE if states else BY_POSITION).items():
         printed = re.sub("Warning: action 'absent'.*", "", run(stepper, scene))
         assert printed.split() == expected.split(), scene

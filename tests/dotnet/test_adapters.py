@@ -19,15 +19,6 @@ pytestmark = pytest.mark.dotnet
 
 CASE = Case("mlagents-v3-lstm")  # It has memory and masks.
 PATIENT_MILLISECONDS = 30_000
-PROJECT = """<Project Sdk="Microsoft.NET.Sdk">
-  <PropertyGroup>
-    <OutputType>Exe</OutputType>
-    <TargetFramework>net8.0</TargetFramework>
-    <RollForward>Major</RollForward>
-    <LangVersion>9.0</LangVersion>
-  </PropertyGroup>
-</Project>
-"""
 
 
 @pytest.fixture(scope="module", params=["godot", "unity"])
@@ -38,12 +29,12 @@ def play(request, tmp_path_factory):
     for name in ("Assets", "ProjectSettings"):
         (project / name).mkdir(parents=True)
     (project / "project.godot").touch()
-    (project / "Game.csproj").write_text(PROJECT)
     (project / "Brain.cs").write_text(CSHARP.print(make_unit(CASE.load(), "Brain")), "utf-8")
     for name in ("Replay.cs", f"{engine}.cs"):
         shutil.copy(dotnet.SOURCES / "Games" / name, project)
     {"godot": install_godot_csharp, "unity": install_unity}[engine](project)
-    game = dotnet.build(project / "Game.csproj", folder / "build")
+    symbols = ["-define:NET8_0_OR_GREATER"] if engine == "godot" else []
+    game = dotnet.program(project, *symbols, "-recurse:*.cs")
     (rows := folder / "rows.json").write_text(json.dumps(trace_rows()))
     return lambda source, deadline=PATIENT_MILLISECONDS: dotnet.run(game, rows, source, deadline)
 

@@ -10,6 +10,7 @@ from bridge.assets import asset_path
 from bridge.install.csharp import install_dotnet
 from bridge.samples import SAMPLES
 from tests.support import dotnet
+from tests.support.builds import built_once
 from tests.support.servers import serving
 
 pytestmark = pytest.mark.dotnet
@@ -18,16 +19,20 @@ MODEL = SAMPLES["discrete"].model
 BALANCED = "The pole stayed up for 500 of 500 steps.\n"
 
 
-@pytest.fixture(scope="module")
-def game(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fresh")
+def build_game(folder):
     project = folder / "my game é"
     dotnet.python_runtime()
     dotnet.run("new", "console", "--no-restore", "--no-update-check", "-n", "Game", "-o", project)
     for source in asset_path("csharp_stub/Example").glob("*.cs"):
         shutil.copy(source, project)
     install_dotnet(project, pythonnet=True)
-    return dotnet.build(project / "Game.csproj", folder / "build")
+    dotnet.build(project / "Game.csproj", folder / "build")
+
+
+@pytest.fixture(scope="module")
+def game(tmp_path_factory):
+    folder = built_once(tmp_path_factory.getbasetemp(), "fresh-dotnet", build_game)
+    return dotnet.assembly(folder / "build", "Game")
 
 
 def test_it_plays_through_the_socket(game):

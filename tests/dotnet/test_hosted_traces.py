@@ -22,14 +22,14 @@ CASES = [
 
 
 @pytest.fixture(scope="module")
-def host(tmp_path_factory):
+def host(harness, tmp_path_factory):
     def load(driver, case):
         copy = case.copy_to(tmp_path_factory.mktemp("model"))
         write_sidecar(sidecar_path(copy.model), case.load().spec)
         return driver.connect(str(copy.model), policy=sys.executable)
 
     log = tmp_path_factory.mktemp("log") / "driver.log"
-    with running_driver([dotnet.dotnet(), dotnet.harness(), "drive"], log) as driver:
+    with running_driver([dotnet.dotnet(), harness, "drive"], log) as driver:
         yield partial(load, driver)
 
 

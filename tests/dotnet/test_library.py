@@ -23,11 +23,15 @@ def names_in(checks):
     return re.findall(r"^ +public void (\w+)\(\)", source, re.MULTILINE)
 
 
-@functools.cache
-def outcomes(checks, *arguments, **env):
-    found = json.loads(dotnet.run(dotnet.harness(), checks, *arguments, env=env).stdout)
-    assert sorted(found) == sorted(names_in(checks))
-    return found
+@pytest.fixture(scope="module")
+def outcomes(harness):
+    @functools.cache
+    def outcomes(checks, *arguments, **env):
+        found = json.loads(dotnet.run(harness, checks, *arguments, env=env).stdout)
+        assert sorted(found) == sorted(names_in(checks))
+        return found
+
+    return outcomes
 
 
 def assert_passed(outcome):
@@ -35,7 +39,7 @@ def assert_passed(outcome):
 
 
 @pytest.fixture(scope="module")
-def socket_outcomes():
+def socket_outcomes(outcomes):
     with (
         serving(SAMPLES["recurrent"].model, SAMPLES["mixed"].model, "--token", "secret") as server,
         pending_address() as pending,
@@ -44,7 +48,7 @@ def socket_outcomes():
 
 
 @pytest.fixture(scope="module")
-def host_outcomes(tmp_path_factory):
+def host_outcomes(outcomes, tmp_path_factory):
     """Python is given as a virtual environment, whose path has a space and other letters."""
     root = tmp_path_factory.mktemp("environments")
     first, second, bare = root / "my env é方", root / "second", root / "bare"
@@ -55,16 +59,18 @@ def host_outcomes(tmp_path_factory):
     )
     for folder in (first, second):
         Path(site.getsitepackages([str(folder)])[-1], "borrowed.pth").write_text(borrowed)
-    return outcomes("HostChecks", SAMPLES["recurrent"].model.parent, first, second, bare)
+    # A PYTHONPATH that leads to the package would give it to the bare environment too.
+    samples = SAMPLES["recurrent"].model.parent
+    return outcomes("HostChecks", samples, first, second, bare, PYTHONPATH="")
 
 
 @pytest.mark.parametrize("check", names_in("BatchChecks"))
-def test_batch(check):
+def test_batch(check, outcomes):
     assert_passed(outcomes("BatchChecks")[check])
 
 
 @pytest.mark.parametrize("check", names_in("RunnerChecks"))
-def test_runner(check):
+def test_runner(check, outcomes):
     assert_passed(outcomes("RunnerChecks")[check])
 
 
@@ -78,5 +84,5 @@ def test_host(check, host_outcomes):
     assert_passed(host_outcomes[check])
 
 
-def test_the_schola_companions_build_rules(tmp_path):
+def test_the_schola_companions_build_rules(outcomes, tmp_path):
     assert_passed(*outcomes("ScholaRulesChecks", tmp_path).values())

@@ -1,5 +1,6 @@
 """The library on Mono, which Unity runs on."""
 
+import platform
 import re
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import bridge
-from bridge.compiler.languages import C
+from bridge.compiler.languages import CSHARP, C
 from bridge.compiler.unit import make_unit
 from bridge.samples import SAMPLES
 from tests.support import dotnet
@@ -18,38 +19,52 @@ from tests.support.tools import require_program
 
 pytestmark = pytest.mark.dotnet
 
+GAMES, LIBRARY = dotnet.SOURCES / "Mono", "PolicyBridge.dll"
 
-def test_a_hosted_policy_plays_again_after_each_domain_reload(tmp_path):
+
+def build_game(folder, harness, libraries, *sources):
+    references = [f"-r:{shutil.copy(harness.with_name(name), folder)}" for name in libraries]
+    return dotnet.mono_program(folder, *references, *sources)
+
+
+def test_a_hosted_policy_plays_again_after_each_domain_reload(harness, tmp_path):
     """Unity's editor unloads every assembly, pythonnet too, while Python lives."""
-    mono = require_program("mono", variable="MONO")
-    project = dotnet.SOURCES / "Reload" / "Reload.csproj"
-    game = dotnet.build(project, tmp_path, Libraries=dotnet.harness().parent)
-    command = [mono, game, SAMPLES["recurrent"].model, sys.executable]
+    libraries = [LIBRARY, "PolicyBridge.Python.dll", "Python.Runtime.dll"]
+    game = build_game(tmp_path, harness, libraries, GAMES / "Reload.cs")
+    command = [*game, SAMPLES["recurrent"].model, sys.executable]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=tmp_path)
     # Each time, the policy remembers that the second lamp flashed.
     assert (done.returncode, done.stdout.split()) == (0, ["2"] * 3), done.stderr
 
 
-def test_a_socket_step_makes_no_garbage(tmp_path):
-    library = shutil.copy(dotnet.harness().parent / "PolicyBridge.dll", tmp_path)
-    game = dotnet.mono_program(tmp_path, f"-r:{library}", dotnet.SOURCES / "Mono" / "Garbage.cs")
+def test_a_socket_step_makes_no_garbage(harness, tmp_path):
+    game = build_game(tmp_path, harness, [LIBRARY], GAMES / "Garbage.cs")
     with serving(SAMPLES["discrete"].model) as server:
         done = subprocess.run([*game, server.address], capture_output=True, text=True, timeout=300)
     assert done.stdout.split() == ["0", "0"], done.stderr
 
 
-def test_the_compiled_c_runs_as_a_native_plug_in(tmp_path):
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="it needs SSE")
+def test_compiled_csharp_uses_vectors_only_where_mono_gives_them_to_sse(tmp_path):
+    """Elsewhere they would be far slower than the plain loops."""
+    source = CSHARP.print(make_unit(bridge.load(SAMPLES["discrete"].model), "Brain"))
+    (tmp_path / "Brain.cs").write_text(source, encoding="utf-8")
+    mono, game = dotnet.mono_program(tmp_path, "Brain.cs", GAMES / "Sse.cs")
+    options = ["--optimize=simd", "--optimize=-float32", "--optimize=-simd", "--interpreter"]
+    answers = [subprocess.check_output([mono, option, game], text=True) for option in options]
+    assert "".join(answers).split() == ["True", "True", "False", "False"]
+
+
+def test_the_compiled_c_runs_as_a_native_plug_in(harness, tmp_path):
     policy = bridge.load(SAMPLES["mixed"].model)
     (tmp_path / "brain.c").write_text(C.print(make_unit(policy, "brain")), encoding="utf-8")
-    build = [require_program("cc"), "-O2", "-shared", "-fPIC", "brain.c", "-o", "libbrain.so"]
-    subprocess.run(build, cwd=tmp_path, check=True)
+    options = ["-DPOLICY_BRIDGE_PLAIN", "-shared", "-fPIC", "brain.c", "-o", "libbrain.so"]
+    subprocess.run([require_program("cc"), *options], cwd=tmp_path, check=True)
     manual = (dotnet.ROOT / "docs" / "csharp.md").read_text(encoding="utf-8")
     example = re.search(r"public static class NativeBrain.*?\n}\n", manual, re.DOTALL)[0]
     usings = "using System; using System.Runtime.InteropServices; using PolicyBridge;\n"
     (tmp_path / "NativeBrain.cs").write_text(usings + example)
-    library = shutil.copy(dotnet.harness().parent / "PolicyBridge.dll", tmp_path)
-    sources = ["NativeBrain.cs", dotnet.SOURCES / "Mono" / "Native.cs"]
-    game = dotnet.mono_program(tmp_path, f"-r:{library}", *sources)
+    game = build_game(tmp_path, harness, [LIBRARY], "NativeBrain.cs", GAMES / "Native.cs")
     done = subprocess.run(game, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     *rows, garbage, refusal = done.stdout.splitlines()

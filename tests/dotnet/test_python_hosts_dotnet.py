@@ -11,9 +11,9 @@ pytestmark = pytest.mark.dotnet
 
 
 @pytest.fixture(scope="module")
-def seen():
+def seen(harness):
     # Without -I, the folder Harness beside the script would hide the namespace of that name.
-    command = [sys.executable, "-I", dotnet.SOURCES / "python_hosts_dotnet.py", dotnet.harness()]
+    command = [sys.executable, "-I", dotnet.SOURCES / "python_hosts_dotnet.py", harness]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return json.loads(done.stdout)

@@ -1,14 +1,13 @@
 """One build of the C++ core and its test programs: warnings as errors, ASan and UBSan."""
 
-import os
+import functools
 import subprocess
 from pathlib import Path
-
-from filelock import FileLock
 
 from bridge.compiler.languages import CPP
 from bridge.compiler.unit import make_unit
 from bridge.install.unreal import install_cpp
+from tests.support.builds import built_once
 from tests.support.corpus import Case
 from tests.support.tools import require_program
 
@@ -19,7 +18,15 @@ COMPILED = [
     Case("mlagents-v3-hybrid-named"),
     Case("sb3-ppo-dict-multidiscrete-dynamo"),
 ]
-_SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+FLAGS = [
+    "-fsanitize=address,undefined,float-cast-overflow",
+    "-fno-sanitize-recover=all",
+    "-D_GLIBCXX_ASSERTIONS",
+    # The same checks, as calls: that builds faster than writing each one out.
+    "--param=asan-instrumentation-with-call-threshold=0",
+    # Compiled policies' vector kernels are slow to build, and tests/compiler has them sanitized.
+    "-DPOLICY_BRIDGE_PLAIN",
+]
 
 
 def run(*command):
@@ -34,21 +41,15 @@ def built(base_temp):
     """The folder of test programs, built as a user would: install, CMake, then find_package."""
     cmake = require_program("cmake")
     require_program("g++")
-    # The workers of pytest-xdist share the folder above their own.
-    root = (base_temp.parent if os.environ.get("PYTEST_XDIST_WORKER") else base_temp) / "c++ é"
-    root.mkdir(exist_ok=True)
-    with FileLock(root / "lock"):
-        if not (root / "done").exists():
-            _build(cmake, root)
-            (root / "done").touch()
-    return root / "tests"
+    return built_once(base_temp, "c++ é", functools.partial(_build, cmake)) / "tests"
 
 
 def _build(cmake, root):
     def make(source, folder, *definitions):
-        flags = f"-DCMAKE_CXX_FLAGS={_SANITIZERS} -D_GLIBCXX_ASSERTIONS"
+        flags = f"-DCMAKE_CXX_FLAGS={' '.join(FLAGS)}"
         run(cmake, "-S", source, "-B", folder, flags, *(f"-D{entry}" for entry in definitions))
-        run(cmake, "--build", folder)
+        # Another worker may be waiting for this, with its core idle.
+        run(cmake, "--build", folder, "--parallel", 2)
 
     source = install_cpp(root).destination
     options = ["POLICY_BRIDGE_WERROR=ON", "POLICY_BRIDGE_EXAMPLE=OFF", "CMAKE_UNITY_BUILD=ON"]

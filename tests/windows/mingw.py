@@ -20,10 +20,11 @@ inline policy_bridge::Policy compiled_policy(const std::string&) { std::abort();
 
 def command(folder):
     compiler = "x86_64-w64-mingw32-g++-posix"
-    options = "SYSTEM_NAME=Windows", f"CXX_COMPILER={compiler}", "UNITY_BUILD=ON"
+    options = ["SYSTEM_NAME=Windows", f"CXX_COMPILER={compiler}"]
+    options += ["UNITY_BUILD=ON", "UNITY_BUILD_BATCH_SIZE=0"]
     definitions = [*(f"-DCMAKE_{option}" for option in options), "-DPOLICY_BRIDGE_WERROR=ON"]
     run(require_program("cmake"), "-S", CORE, "-B", BUILD, *definitions)
-    run("cmake", "--build", BUILD, "--parallel", 2)
+    run("cmake", "--build", BUILD)
     (folder / "compiled_policies.hpp").write_text(NO_COMPILED_POLICIES)
     includes = [f"-I{path}" for path in (folder, CORE / "include", CORE / "src")]
     sources = ROOT / "tests/conformance/drivers/cpp.cpp", BUILD / "libpolicy_bridge.a"

@@ -6,4 +6,4 @@ MARKER = "dotnet"
 
 
 def command(folder):
-    return [dotnet.dotnet(), dotnet.harness(), "drive"]
+    return [dotnet.dotnet(), dotnet.harness(folder.parent), "drive"]
