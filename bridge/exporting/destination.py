@@ -17,7 +17,7 @@ def check_destination(path: Path) -> None:
 
 
 def write_export(path: Path, content: bytes, spec: Spec) -> None:
-    """An earlier export is replaced. Any other model, and a changed sidecar, is kept as a copy."""
+    """An export for the same game is replaced. Any other model, or a changed sidecar, is kept."""
     sidecar_path, earlier = sidecar.sidecar_path(path), _earlier_export(path)
     # Both are whole before either moves, so a full disk cannot leave a mismatched pair.
     with replacing(path) as model_file, replacing(sidecar_path) as sidecar_file:
@@ -25,6 +25,8 @@ def write_export(path: Path, content: bytes, spec: Spec) -> None:
         sidecar.write_sidecar(sidecar_file, spec, sidecar.to_text(spec))
         if earlier is None:
             keep_a_copy(path, "was not an export of ours")
+        elif _sizes(earlier) != _sizes(spec):
+            keep_a_copy(path, "was exported with other numbers of observations or actions")
         if _has_own_changes(sidecar_path, [spec, *filter(None, [earlier])]):
             keep_a_copy(sidecar_path, "had settings that no export wrote")
 
@@ -43,6 +45,11 @@ def _earlier_export(path: Path) -> Spec | None:
     except BridgeError:
         pass
     return None
+
+
+def _sizes(spec: Spec) -> list[int]:
+    """Not the spaces themselves, since naming their parts is a usual reason to export again."""
+    return [sum(entry.space.size for entry in side) for side in (spec.observations, spec.actions)]
 
 
 def _has_own_changes(path: Path, exported: list[Spec]) -> bool:

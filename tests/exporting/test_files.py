@@ -207,6 +207,16 @@ def test_no_file_of_the_users_is_lost(model, tmp_path, recwarn):
     assert (tmp_path / "policy.bridge.json.bak").read_text() == edited
 
 
+def test_the_export_of_another_game_is_kept(model, tmp_path):
+    path = tmp_path / "policy.onnx"
+    box = {"observation_space": spaces.Box(-1, 1, (17,)), "action_space": spaces.Box(-1, 1, (1,))}
+    bridge.export(torch.nn.Linear(17, 1), path, **box, layout="finished")
+    earlier = path.read_bytes()
+    with pytest.warns(UserWarning, match="other numbers of observations.* kept as policy.onnx.bak"):
+        bridge.export(model, path)
+    assert (tmp_path / "policy.onnx.bak").read_bytes() == earlier
+
+
 def test_a_note_that_the_user_added_to_the_sidecar_is_kept(model, tmp_path):
     path, sidecar = tmp_path / "policy.onnx", tmp_path / "policy.bridge.json"
     bridge.export(model, path)
