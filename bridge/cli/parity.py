@@ -1,8 +1,6 @@
 """`policy-bridge parity`."""
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,11 +9,12 @@ import typer
 
 from bridge.cli import options
 from bridge.cli.output import say, say_json, say_table, warn
+from bridge.cli.progress import progress_bars
 from bridge.errors import BridgeError, listing
 
 if TYPE_CHECKING:
     from bridge.normalizers import Normalizers
-    from bridge.parity.verdict import StartStage, Verdict
+    from bridge.parity.verdict import Verdict
     from bridge.policy import Policy
     from bridge.readers.load_arguments import LoadArguments
 
@@ -94,7 +93,7 @@ def parity(
             )
             recorded = replace(recorded, actions=expected, source="trainer")
         normalizers = _statistics(vec_normalize, opened, needed=against is None)
-        with _progress(len(recorded)) as start_stage:
+        with progress_bars(even_if_piped=len(recorded) >= _LONG_TRACE) as start_stage:
             verdict = judge(
                 opened, recorded, atol, normalizers=normalizers, start_stage=start_stage
             )
@@ -189,24 +188,6 @@ def _statistics(path: Path | None, policy: "Policy", *, needed: bool) -> "Normal
     return found
 
 
-@contextlib.contextmanager
-def _progress(steps: int) -> Iterator["StartStage"]:
-    """Bars for a long trace, and on a terminal a sign of life during any search."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    is_long, is_seen = steps >= _LONG_TRACE, console.is_terminal
-    bars = Progress(console=console, transient=is_seen, disable=not (is_long or is_seen))
-
-    def start_stage(words: str, total: int | None) -> Callable[[int], None]:
-        task = bars.add_task(words, total=total, visible=is_long if total else is_seen)
-        return lambda done: bars.advance(task, done)
-
-    with bars if not bars.disable else contextlib.nullcontext():
-        yield start_stage
-
-
 def _fix(policy: "Policy", verdict: "Verdict") -> dict[str, str | None]:
     """The files that were written, if a sidecar can cure the difference."""
     from bridge.local_policy import LocalPolicy
@@ -215,7 +196,8 @@ def _fix(policy: "Policy", verdict: "Verdict") -> dict[str, str | None]:
     finding = verdict.finding
     if not (finding and finding.fix and isinstance(policy, LocalPolicy)):
         return {}
-    sidecar, backup = write_fix(policy.model, finding.fix, finding)
+    reason = f"parity --fix took a trace as the truth, for {finding.cause}. {finding.explanation}"
+    sidecar, backup = write_fix(policy.model, finding.fix, reason)
     warn("note: --fix takes the trace as the truth. If the trace is what is wrong, undo this.")
     return {"sidecar": str(sidecar), "backup": str(backup) if backup else None}
 
@@ -229,7 +211,7 @@ def _tell(
     for line in verdict.reasons:
         say(line)
     if written:
-        closely = ", as closely as its rounding allows" * verdict.is_rounded
+        closely = ", as closely as its rounding allows" if verdict.is_rounded else ""
         say(
             f"Took the trace as the truth, and wrote {written['sidecar']}: every step now "
             f"matches{closely}."

@@ -1,7 +1,5 @@
 """`policy-bridge play`."""
 
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,10 +7,9 @@ import typer
 
 from bridge.cli.options import AsJson, ModelFlags, with_model_flags
 from bridge.cli.output import say, say_json, say_table
+from bridge.cli.progress import progress_bars
 
 if TYPE_CHECKING:
-    import rich.progress
-
     from bridge.playing import Report
 
 
@@ -91,38 +88,15 @@ def play(
         reference=reference,
         find_order=find_order,
     )
-    with (
-        _progress_bar() as bar,
-        playing.open_game(game, scene=scene, window=window, episodes=episodes) as opened,
-    ):
-        report = playing.play(opened, options, bar)
+    with progress_bars() as start_stage:
+        start_stage("preparing", None)
+        with playing.open_game(game, scene=scene, window=window, episodes=episodes) as opened:
+            report = playing.play(opened, options, start_stage)
     if as_json:
         say_json(report.to_document())
     else:
         _say_report(report)
     raise typer.Exit(0 if report.ok else 1)
-
-
-class _Bar:
-    def __init__(self, progress: "rich.progress.Progress") -> None:
-        self._progress = progress
-        self._task = progress.add_task("preparing", total=None)
-
-    def begin(self, title: str, ticks: int) -> None:
-        self._progress.reset(self._task, total=ticks, description=title)
-
-    def advance(self, ticks: int) -> None:
-        self._progress.advance(self._task, ticks)
-
-
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[_Bar]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        yield _Bar(progress)
 
 
 def _say_report(report: "Report") -> None:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bridge.local_policy import LocalPolicy
-from bridge.parity.causes import CAUSE_TESTS, CauseTest, normalization, observation_order, units
+from bridge.parity.causes import CauseTest, normalization, observation_order, tests_for, units
 from bridge.parity.comparison import Comparison
 from bridge.parity.episodes import Runs, is_sequential
+from bridge.parity.guessing import float_vectors
 from bridge.parity.replay import Progress, standalone
 from bridge.parity.search import Cause, CauseSearch, Finding
 from bridge.parity.tolerance import misses
@@ -33,28 +33,31 @@ def diagnose(search: CauseSearch, start_confirming: Callable[[], Progress]) -> F
     A long trace is searched on an excerpt; `start_confirming` is called as the rest is checked.
     """
     if len(search.trace) <= 2 * _EXCERPT_STEPS:
-        return next((finding for _, finding in _findings(search)), None)
+        found = _first_finding(search)
+        return found[1] if found else None
     for excerpt in _excerpts(search):
         part = search.on(excerpt)
-        for test, finding in _findings(part):
+        if found := _first_finding(part):
+            test, finding = found
             if confirmed := _confirmed(search, test, finding, start_confirming()):
                 return confirmed
             search.clues.append(f"Only part of the trace is explained: {finding.explanation}")
-            break
         search.clues += [clue for clue in part.clues if clue not in search.clues]
     return None
 
 
-def _findings(search: CauseSearch) -> Iterator[tuple[CauseTest, Finding]]:
-    for test in CAUSE_TESTS:
+def _first_finding(search: CauseSearch) -> tuple[CauseTest, Finding] | None:
+    """A doubtful finding ends the search too, and is left as a clue."""
+    for test in tests_for(search):
         if finding := test(search):
-            if doubt := _doubt(search, test, finding):
-                search.clues.append(
-                    f"{finding.explanation} But {doubt}, so that is not named as the cause. Record "
-                    "a longer trace, with more episodes."
-                )
-                return
-            yield test, finding
+            if not (doubt := _doubt(search, test, finding)):
+                return test, finding
+            search.clues.append(
+                f"{finding.explanation} But {doubt}, so that is not named as the cause. Record "
+                "a longer trace, with more episodes."
+            )
+            break
+    return None
 
 
 def _doubt(search: CauseSearch, test: CauseTest, finding: Finding) -> str | None:
@@ -98,7 +101,7 @@ def _doubt_of_choices(search: CauseSearch, test: CauseTest, finding: Finding) ->
     for rival in units.observed_units(search, _SMALL_OBSERVATION):
         if not _is_same(rival, finding):
             return f"another {rival.cause} of {', '.join(rival.fields)} reproduces it too"
-    is_small = units.float_vectors(search, _SMALL_OBSERVATION)
+    is_small = float_vectors(search, _SMALL_OBSERVATION)
     if finding.fields and is_small and observation_order.within_an_observation(search):
         return "another order of the observed numbers reproduces it too"
     return None
@@ -114,11 +117,10 @@ def _confirmed(
     search: CauseSearch, test: CauseTest, finding: Finding, progress: Progress
 ) -> Finding | None:
     """A fix is simply run on the whole trace. Any other finding must be found there again."""
-    if finding.fix and isinstance(search.policy, LocalPolicy):
-        fixed = LocalPolicy(search.policy.model, finding.fix)
-        if search.reproduces(search.trace, fixed, progress):
-            return finding
-    return test(search)
+    fixed = search.policy_with(lambda: fix) if (fix := finding.fix) else None
+    if fixed and search.reproduces(search.trace, fixed, progress):
+        return finding
+    return test(search) if test in tests_for(search) else None
 
 
 def _excerpts(search: CauseSearch) -> Iterator[Trace]:

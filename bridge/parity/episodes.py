@@ -61,6 +61,11 @@ class Runs:
         places: Array = self._by_row(np.arange(len(self.order))) - self.starts[self.run]
         return places
 
+    @property
+    def first(self) -> Array:
+        """The row with which each row's run begins."""
+        return self.order[self.starts[self.run]]
+
     def rows(self, run: int) -> Array:
         return self.order[self.starts[run] :][: self.lengths[run]]
 

@@ -71,7 +71,7 @@ def patterns(comparison: Comparison) -> list[str]:
             "Check how rows are written, and that a crowd's rows carry `agent`."
         )
     elif steps >= 8 and len(rows) <= max(1, steps // 16):
-        shown = ", ".join(map(str, rows[:8])) + (", ..." if len(rows) > 8 else "")
+        shown = wording.cut_short([str(row) for row in rows], 8)
         found.append(f"Nearly all steps match; those that differ are: {shown}.")
     elif rows[0] >= max(8, steps // 8):
         found.append(f"The first {rows[0]:,} steps match, so something changed at step {rows[0]}.")
@@ -87,6 +87,13 @@ def is_shuffled(comparison: Comparison) -> bool:
         for result in comparison.actions
         if result.differs.any()
     )
+
+
+def correlation(one: Array, other: Array) -> float:
+    """Of two arrays of `[steps, size]`, with all their columns pooled."""
+    one, other = one - one.mean(axis=0), other - other.mean(axis=0)
+    spread = np.linalg.norm(one) * np.linalg.norm(other)
+    return float((one * other).sum() / spread) if spread else 0.0
 
 
 def _unreached_clips(spec: Spec, trace: Trace) -> list[str]:
@@ -143,8 +150,6 @@ def _pattern(result: ActionComparison) -> str:
             f"{start} is off by at most {np.abs(gaps).max():.2g}. If the trace's side rounds, or "
             "runs in half precision, raise --atol."
         )
-    centred = [values - values.mean(axis=0) for values in (expected, actual)]
-    spread = np.linalg.norm(centred[0]) * np.linalg.norm(centred[1])
-    correlation = (centred[0] * centred[1]).sum() / spread if spread else 0.0
-    hint = " Check the sign of its axes." if correlation < -0.9 else ""
-    return f"{start} has a correlation of {correlation:.2f} with the policy's.{hint}"
+    alike = correlation(expected, actual)
+    hint = " Check the sign of its axes." if alike < -0.9 else ""
+    return f"{start} has a correlation of {alike:.2f} with the policy's.{hint}"

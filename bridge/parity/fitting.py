@@ -1,4 +1,4 @@
-"""Holding a trace against what a policy takes and gives."""
+"""Checking that a trace has the names, shapes and types that a policy takes and gives."""
 
 import math
 from collections.abc import Collection
@@ -15,6 +15,7 @@ from bridge.traces import Trace
 MISMATCH = "trace_mismatch"
 _LARGEST = np.finfo(np.float32).max
 _CHECK_FILES = "Check that the trace was recorded for this policy."
+_IF_JOINED = "If training joined them, give --observation-space."
 
 
 def fit(trace: Trace, checker: Checker, spec: Spec) -> Trace:
@@ -28,8 +29,12 @@ def fit(trace: Trace, checker: Checker, spec: Spec) -> Trace:
 def check_names(trace: Trace, spec: Spec) -> Trace:
     """Refuse what no cause could explain. Names come back in the Spec's order."""
     observations, actions = spec.observation_spaces.leaves, spec.action_spaces.leaves
-    _same_names("observation", trace.observations, observations)
-    _same_names("action", trace.actions, actions)
+    recorded_size = sum(column[0].size for column in trace.observations.values())
+    sizes = [space.size for space in observations.values()]
+    could_be_joined = len(trace.observations) > 1 and sizes == [recorded_size]
+    advice = f"{_IF_JOINED} {_CHECK_FILES}" if could_be_joined else _CHECK_FILES
+    _same_names("observation", trace.observations, observations, advice)
+    _same_names("action", trace.actions, actions, _CHECK_FILES)
     for key, column in trace.columns.items():
         if column.dtype.kind == "f" and not (is_usable := np.abs(column) <= _LARGEST).all():
             place = tuple(np.argwhere(~is_usable)[0])
@@ -68,9 +73,14 @@ def flat(column: Array) -> Array:
     return column.reshape(len(column), math.prod(column.shape[1:]))
 
 
+def long_axes(shape: Shape) -> list[int]:
+    """Axes of size one have no bearing on the order of the numbers."""
+    return [size for size in shape if size != 1]
+
+
 def shaped(key: str, column: Array, shape: Shape) -> Array:
-    """`column` in `shape`, from that shape or from flat rows. Axes of size one do not count."""
-    found, wanted = ([size for size in axes if size != 1] for axes in (column.shape[1:], shape))
+    """`column` in `shape`, from that shape or from flat rows."""
+    found, wanted = long_axes(column.shape[1:]), long_axes(shape)
     if math.prod(found) != math.prod(wanted) or (len(found) > 1 and found != wanted):
         raise _mismatch(
             f"{brief(key)}: expected the shape {list(shape)} at each step, or the same numbers "
@@ -79,13 +89,13 @@ def shaped(key: str, column: Array, shape: Shape) -> Array:
     return column.reshape(len(column), *shape)
 
 
-def _same_names(kind: str, found: Collection[str], wanted: Collection[str]) -> None:
+def _same_names(kind: str, found: Collection[str], wanted: Collection[str], advice: str) -> None:
     missing = [name for name in wanted if name not in found]
     unknown = [name for name in found if name not in wanted]
     if missing or unknown:
         hint = suggestion(unknown[0], missing) if unknown else ""
         raise _mismatch(
-            f"expected the {kind}s {listing(wanted)}, got {listing(found)}.{hint} {_CHECK_FILES}"
+            f"expected the {kind}s {listing(wanted)}, got {listing(found)}.{hint} {advice}"
         )
 
 

@@ -12,7 +12,7 @@ from bridge.parity.episodes import Runs, is_sequential
 from bridge.parity.fitting import fit_inputs, flat
 from bridge.parity.replay import Named, replay, tiled
 from bridge.parity.search import CauseSearch, unless_refused
-from bridge.spec import Space
+from bridge.spec import Box, Space
 from bridge.traces import Trace
 
 _Label = TypeVar("_Label")
@@ -20,8 +20,22 @@ _Guess = TypeVar("_Guess")
 # Makes `[guesses, steps, size]` of the recorded `[steps, size]` and an array of guesses.
 Change = Callable[[Array, Array], Array]
 
+# Guesses are tried on so many steps in turn, and dropped at the first miss.
 _STAGES = (1, 2, 6, 24, 128)
 _NUMBERS_AT_ONCE = 2**21
+
+
+def is_image(space: Space) -> bool:
+    return isinstance(space, Box) and (
+        len(space.shape) == 3 or (len(space.shape) == 2 and space.dtype == "uint8")
+    )
+
+
+def float_vectors(search: CauseSearch, most: int = 1024) -> list[str]:
+    """The observations that hold plain numbers; none if they hold more than `most` in all."""
+    spaces = search.spec.observation_spaces.leaves
+    names = [n for n, s in spaces.items() if s.array_dtype.kind == "f" and not is_image(s)]
+    return names if sum(spaces[name].size for name in names) <= most else []
 
 
 def reordered(values: Array, orders: Array) -> Array:
@@ -87,9 +101,13 @@ class GuessRunner:
         while (batch := list(itertools.islice(pending, count))) and self._search.has_time():
             orders, alive = np.array([order for _, order in batch]), np.arange(len(batch))
             for excerpt in excerpts:
-                alive = alive[self._search.is_match(self.errors(excerpt, orders[alive]).T > 0)]
+                alive = alive[self.fits(excerpt, orders[alive])]
             yield from (batch[index] for index in alive)
             count = min(most, count * 4)
+
+    def fits(self, excerpt: Trace, guesses: Array, change: Change = reordered) -> Array:
+        """For each guess, whether it gives the recorded actions."""
+        return self._search.is_match(self.errors(excerpt, guesses, change).T > 0)
 
     def losses(self, excerpt: Trace, guesses: Array, change: Change = reordered) -> Array:
         """For each guess, how far it leaves the actions from the recorded; 0 if they match."""
@@ -102,7 +120,7 @@ class GuessRunner:
         change: Change = reordered,
         action_orders: Mapping[str, Array] | None = None,
     ) -> Array:
-        """The same for each step, `[guesses, steps]`. A guess may also reorder an action."""
+        """The losses step by step, `[guesses, steps]`. A guess may also reorder an action."""
         values, errors = self.values(excerpt), np.full((len(guesses), len(excerpt)), np.inf)
         most = max(1, _NUMBERS_AT_ONCE // (self._row_size * len(excerpt)))
         for start in range(0, len(guesses), most):
@@ -136,7 +154,7 @@ class GuessRunner:
         valid = np.ones(len(versions), bool)
         for name, values in self._split(versions).items():
             if self._spaces[name].array_dtype.kind != "f":
-                valid &= _belong(values, self._spaces[name]).all(axis=(1, 2))
+                valid &= _is_in(values, self._spaces[name]).all(axis=(1, 2))
         return valid
 
 
@@ -156,7 +174,7 @@ def climb(
     return guess, float(loss)
 
 
-def _belong(values: Array, space: Space) -> Array:
+def _is_in(values: Array, space: Space) -> Array:
     with np.errstate(invalid="ignore"):
         kept: Array = values.astype(space.array_dtype) == values
     if space.branches:

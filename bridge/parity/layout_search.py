@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bridge.arrays import Array
 from bridge.errors import BridgeError, warn_user
 from bridge.loading import Resolved, described_by
 from bridge.local_policy import LocalPolicy
@@ -19,7 +20,8 @@ from bridge.parity.causes import action_order, both_orders, observation_order
 from bridge.parity.comparison import compare
 from bridge.parity.evidence import OWN_ACTIONS
 from bridge.parity.fitting import fit
-from bridge.parity.replay import replay, tiled
+from bridge.parity.fixing import OVERRIDES
+from bridge.parity.replay import perturbed, replay, tiled
 from bridge.parity.search import CauseSearch, unless_refused
 from bridge.parity.tolerance import DEFAULT_ATOL, misses
 from bridge.parity.verdict import judge
@@ -63,13 +65,11 @@ class _Reading(NamedTuple):
 
     def __str__(self) -> str:
         layout = self.layout
-        flags = [
-            f"--layout {layout.kind}",
-            *[f"--box-rule {layout.box_rule}"] * bool(layout.box_rule),
-        ]
+        flags = [f"--layout {layout.kind}"]
+        flags += [f"--box-rule {layout.box_rule}"] if layout.box_rule else []
         flags += [f"--output {name}" for name in layout.outputs]
         flags += [f"--state {before}={after}" for before, after in layout.state]
-        return " ".join(flags) + ", in another order" * bool(self.reordering)
+        return " ".join(flags) + (", in another order" if self.reordering else "")
 
 
 def resolve_by_trace(
@@ -110,17 +110,16 @@ def resolve_by_trace(
             f"{trace_path}: expected actions that vary, got the same at every step, which proves "
             "no reading. Record a longer trace."
         )
-    note = (
-        f"All {len(trace):,} steps of {trace_path.name} are reproduced by {best}. {best.reordering}"
-        f"{' This overrides any line below that says otherwise.' * bool(best.reordering)}"
-    )
+    note = f"All {len(trace):,} steps of {trace_path.name} are reproduced by {best}."
+    if best.reordering:
+        note += f" {best.reordering} {OVERRIDES}"
     spec = best.policy.spec
-    noted = spec.replace(assumptions=(note.strip(), *spec.assumptions))
+    noted = spec.replace(assumptions=(note, *spec.assumptions))
     return Resolved(model, noted, f"--trace {trace_path}")
 
 
 def _named_as_in(trace: Trace, model: OnnxModel, given: LoadArguments) -> LoadArguments:
-    """A bare space takes the trace's name, and observations that no input names are Boxes."""
+    """Name a bare space as the trace does. Observations that match no input become Boxes."""
 
     def renamed(spaces: NamedSpaces | None, names: list[str]) -> NamedSpaces | None:
         if spaces and spaces.is_bare and len(names) == 1:
@@ -196,8 +195,7 @@ def _state_pairings(
     """Each way to carry outputs into inputs of their size."""
 
     def sources(port: Port) -> list[str | None]:
-        size = math.prod(length or 1 for length in port.shape)
-        return [*(name for name in sizes if size in (sizes[name], _size(model, name))), None]
+        return [*(o.name for o in model.outputs if _size(port) in (sizes[o.name], _size(o))), None]
 
     others = [port for port in model.inputs if port.name not in trace.observations]
     for outputs in itertools.product(*map(sources, others)):
@@ -206,9 +204,8 @@ def _state_pairings(
             yield pairs
 
 
-def _size(model: OnnxModel, output: str) -> int:
-    """An output's numbers for one agent, wherever its batch axis lies."""
-    (port,) = (port for port in model.outputs if port.name == output)
+def _size(port: Port) -> int:
+    """How many numbers it has for one agent, wherever its batch axis lies."""
     return math.prod(length or 1 for length in port.shape)
 
 
@@ -239,15 +236,14 @@ def _act_alike(one: _Reading, other: _Reading, trace: Trace) -> bool:
     random, spec = np.random.default_rng(0), one.policy.spec
     steps = replace(trace.take(slice(_SEARCHED_STEPS // 4)), reset=None, state=None)
     copies = tiled(fit(steps, one.policy.checker, spec), len(_SCATTERS))
-    observations = dict(copies.observations)
-    for name, column in observations.items():
-        if column.dtype.kind == "f":
-            noise = (random.normal(size=column.shape).T * np.repeat(_SCATTERS, len(steps))).T
-            observations[name] = (column + noise * (column.std(axis=0) + 0.1)).astype(column.dtype)
+
+    def scattered(column: Array) -> Array:
+        noise = (random.normal(size=column.shape).T * np.repeat(_SCATTERS, len(steps))).T
+        return np.asarray(column + noise * (column.std(axis=0) + 0.1))
+
+    copies = perturbed(copies, scattered)
     try:
-        ours, theirs = (
-            replay(r.policy, replace(copies, observations=observations)) for r in (one, other)
-        )
+        ours, theirs = replay(one.policy, copies), replay(other.policy, copies)
     except BridgeError:
         return False
     return not any(

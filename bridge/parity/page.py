@@ -52,13 +52,13 @@ def write_page(path: Path, title: str, sections: Iterable[Element]) -> Path:
     )
     body = tag("body", tag("h1", title), *sections)
     page = ElementTree.tostring(tag("html", head, body, lang="en"), "unicode", method="html")
-    if _is_anothers(path):
+    if _is_foreign(path):
         warn_user(f"{path} was not a report of policy-bridge, and is kept as {back_up(path)}.")
     write_atomically(path, f"<!DOCTYPE html>\n{page}\n".encode(errors="backslashreplace"))
     return path
 
 
-def _is_anothers(path: Path) -> bool:
+def _is_foreign(path: Path) -> bool:
     """Whether `path` holds something that `write_page` did not write."""
     if not path.exists():
         return False

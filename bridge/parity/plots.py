@@ -57,8 +57,9 @@ def action_plot(expected: Array, actual: Array, wrong: Array, window: slice, *, 
     return data_uri(figure)
 
 
-def picture(image: Array, *, channels_first: bool) -> str:
+def picture(image: Array) -> str:
     """An image as it is if it has one or three channels, else its channels side by side."""
+    channels_first = image.ndim == 3 and len(image) < image.shape[2]
     pixels = np.atleast_3d(np.moveaxis(image, 0, 2) if channels_first else image).astype(float)
     low, high = min(0.0, pixels.min()), pixels.max()
     # Bytes and fractions keep their own scale, so that a black picture shows as one.

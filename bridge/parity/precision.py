@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from bridge.arrays import Array
 from bridge.parity.comparison import Comparison
-from bridge.parity.replay import replay, tiled
+from bridge.parity.replay import perturbed, replay, tiled
 from bridge.parity.tolerance import allowance, is_continuous
 from bridge.policy import Policy
 from bridge.spec import Spec
@@ -73,13 +73,10 @@ def rounding_effect(policy: Policy, comparison: Comparison) -> RoundingEffect | 
     copies, random = tiled(comparison.trace.take(rows), _COPIES), np.random.default_rng(0)
 
     def unrounded(values: Array) -> Array:
-        if not (observed and values.dtype.kind == "f"):
-            return values
-        shifts = observed.spacing(values) * random.choice([-0.5, 0.5], values.shape)
-        return np.asarray(values + shifts, values.dtype)
+        signs = random.choice([-0.5, 0.5], values.shape)
+        return values + observed.spacing(values) * signs if observed else values
 
-    observations = {name: unrounded(column) for name, column in copies.observations.items()}
-    results = replay(policy, replace(copies, observations=observations))
+    results = replay(policy, perturbed(copies, unrounded))
     slack, flip_rate, explains = 0.0, 0.0, True
     for result in comparison.actions:
         expected, actual = result.expected[rows], result.actual[rows]

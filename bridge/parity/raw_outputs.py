@@ -22,14 +22,14 @@ class RawOutputs:
 
     def __init__(self, policy: Policy, trace: Trace) -> None:
         self._policy, self._trace = policy, trace
-        self._probes: dict[tuple[object, ...], LocalPolicy] = {}
+        self._variants: dict[tuple[object, ...], LocalPolicy] = {}
         self._outputs: Named | None = None
         self._exposed: dict[Expose, Array | None] = {}
 
     def on(self, trace: Trace) -> "RawOutputs":
         """The same for another trace, without building the graphs again."""
         other = RawOutputs(self._policy, trace)
-        other._probes = self._probes
+        other._variants = self._variants
         return other
 
     def output(self, name: str) -> Array | None:
@@ -43,6 +43,10 @@ class RawOutputs:
         """The columns of `reading`, before its rules."""
         output = self.output(reading.output)
         return None if output is None else output[:, reading.columns]
+
+    def before_rules(self, action: Action) -> Array | None:
+        """The numbers that the action's rules alone finish; None if it has steps as well."""
+        return None if action.steps else self.numbers(action.reading)
 
     def before(self, op: str, output: str) -> tuple[Expose, Array] | None:
         """What goes into the last `op` nodes on the way to `output`, and the edit that shows it."""
@@ -87,10 +91,10 @@ class RawOutputs:
             return {}
         extras = tuple(Extra(str(index), name) for index, name in enumerate(outputs))
         try:
-            if (key := (*outputs, *edits)) not in self._probes:
+            if (key := (*outputs, *edits)) not in self._variants:
                 spec = policy.spec.replace(extras=extras, edits=(*policy.spec.edits, *edits))
-                self._probes[key] = LocalPolicy(policy.model, spec)
-            values = replay(self._probes[key], self._trace, extras=[e.name for e in extras])
+                self._variants[key] = LocalPolicy(policy.model, spec)
+            values = replay(self._variants[key], self._trace, extras=[e.name for e in extras])
         except BridgeError:
             return {}
         return {extra.output: values[extra.name] for extra in extras}
@@ -103,3 +107,12 @@ def _branch_scores(numbers: Array, space: Space, mask: Array | None) -> list[Arr
     if mask is not None:
         numbers = np.where(mask, numbers, -np.inf)
     return np.split(numbers, np.cumsum(space.branches)[:-1], axis=1)
+
+
+def gaps_to_best(scores: list[Array], choices: Array, space: Space) -> Array:
+    """How far each of `choices`, `[steps, branches]`, scores below the best of its branch."""
+    gaps = []
+    for branch, chosen in zip(scores, (choices - space.starts).T, strict=True):
+        is_chosen = chosen[:, None] == np.arange(branch.shape[1])
+        gaps.append(branch.max(axis=1) - np.where(is_chosen, branch, -np.inf).max(axis=1))
+    return np.column_stack(gaps)

@@ -14,8 +14,10 @@ from bridge.policy import Policy
 from bridge.traces import Trace
 
 Named = dict[str, Array]
-# Told how many more steps have been replayed.
+# Called with the number of steps done since the last call.
 Progress = Callable[[int], None]
+# Called with words for a stage of the work, and its number of steps if that is known.
+StartStage = Callable[[str, int | None], Progress]
 
 _NUMBERS_PER_BLOCK = 2**21
 _ROWS_PER_BLOCK = 8192
@@ -72,6 +74,15 @@ def tiled(trace: Trace, copies: int) -> Trace:
     agents = Runs.of_agents(trace).run
     whole = replace(trace, agent=None).take(np.tile(np.arange(len(trace)), copies))
     return replace(whole, agent=(np.arange(copies)[:, None] * len(trace) + agents).ravel())
+
+
+def perturbed(trace: Trace, change: Callable[[Array], Array]) -> Trace:
+    """`trace` with `change` made to each observation that holds floats."""
+    observations = {
+        name: change(column).astype(column.dtype) if column.dtype.kind == "f" else column
+        for name, column in trace.observations.items()
+    }
+    return replace(trace, observations=observations)
 
 
 def blocks(

@@ -11,12 +11,12 @@ from bridge.arrays import Array, Shape
 from bridge.local_policy import LocalPolicy
 from bridge.lowering.evaluation import run_steps
 from bridge.parity import plots
-from bridge.parity.causes.images import is_image
 from bridge.parity.comparison import ActionComparison, Comparison, compare
+from bridge.parity.guessing import is_image
 from bridge.parity.page import banner, figure, notice, table, tag, write_page
 from bridge.parity.tolerance import is_continuous, misses
 from bridge.parity.verdict import Verdict
-from bridge.parity.wording import entry
+from bridge.parity.wording import cut_short, entry
 from bridge.policy import Policy
 from bridge.spec import ObservationInput, Spec
 from bridge.spec.steps import RememberingStep
@@ -143,10 +143,8 @@ def _network_images(
 
 
 def _picture(image: Array, step: int) -> Element:
-    source = plots.picture(image, channels_first=image.ndim == 3 and len(image) < image.shape[2])
-    return figure(f"step {step}", source, f"The image at step {step}")
+    return figure(f"step {step}", plots.picture(image), f"The image at step {step}")
 
 
 def _numbers(values: Array) -> str:
-    shown = ", ".join(f"{value:.4g}" for value in values[:_NUMBERS_SHOWN])
-    return shown + (", ..." if len(values) > _NUMBERS_SHOWN else "")
+    return cut_short([f"{value:.4g}" for value in values], _NUMBERS_SHOWN)

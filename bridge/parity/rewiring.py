@@ -56,8 +56,7 @@ def fix_without(search: CauseSearch, kind: type, names: Collection[str]) -> Spec
         steps = (s for s in part.steps if not (isinstance(s, kind) and part.observation in names))
         return [Part(part.observation, tuple(steps))]
 
-    spec = with_parts(search.spec, without)
-    return None if spec == search.spec else search.verified(lambda: spec)
+    return search.verified(lambda: _with_parts(search.spec, without))
 
 
 def rewired_trace(trace: Trace, spec: Spec, rewiring: Rewiring) -> Trace:
@@ -99,10 +98,10 @@ def rewired_spec(search: CauseSearch, rewiring: Rewiring, spec: Spec | None = No
             raise BridgeError("steps cannot follow a join")
         return feeds
 
-    return with_parts(spec, rewired, observations=tuple(recorded.values()))
+    return _with_parts(spec, rewired, observations=tuple(recorded.values()))
 
 
-def with_parts(spec: Spec, change: Callable[[Part], Iterable[Part]], **fields: object) -> Spec:
+def _with_parts(spec: Spec, change: Callable[[Part], Iterable[Part]], **fields: object) -> Spec:
     """`spec` with each part of each input replaced by what `change` makes of it."""
     inputs = tuple(
         changed(port, parts=tuple(new for part in port.parts for new in change(part)))

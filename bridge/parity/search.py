@@ -15,7 +15,7 @@ from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
 from bridge.normalizers import Normalizers
 from bridge.parity.comparison import Comparison, compare
-from bridge.parity.fitting import MISMATCH, check_names, fit, fit_inputs
+from bridge.parity.fitting import MISMATCH, check_names, fit, fit_inputs, flat
 from bridge.parity.precision import rounding_effect
 from bridge.parity.raw_outputs import RawOutputs
 from bridge.parity.replay import Named, Progress, replay
@@ -66,7 +66,7 @@ class CauseSearch:
 
     Attributes:
         trace: Fitted to the policy's inputs if it can be. Its actions are `[steps, size]`.
-        actual: The policy's actions, or None if it cannot take the trace's observations.
+        actual: The policy's actions, or none if it cannot take the trace's observations.
         comparison: None if the trace does not fit.
         normalizers: Training's statistics, under words that say where they were found.
         rounding: What the trace's precision can explain; None if it has full precision.
@@ -85,7 +85,7 @@ class CauseSearch:
         self.policy, self.spec, self._given_atol = policy, policy.spec, atol
         self.comparison, self.normalizers = comparison, normalizers
         self.clues: list[str] = []
-        self.actual: Named | None = None
+        self.actual: Named = {}
         # CPU time, so that a busy machine gives the same answer.
         self._deadline = time.process_time() + SEARCH_SECONDS
         if comparison:
@@ -133,6 +133,11 @@ class CauseSearch:
         return bool(self.differing) and not any(map(is_continuous, self.differing))
 
     @cached_property
+    def has_only_numbers(self) -> bool:
+        """Whether only continuous actions differ."""
+        return bool(self.differing) and all(map(is_continuous, self.differing))
+
+    @cached_property
     def guess_limit(self) -> int:
         """How many guesses may be tried before one could fit by luck.
 
@@ -154,7 +159,7 @@ class CauseSearch:
     def wrong_steps(self, expected: Named, predicted: Named) -> Array:
         """For each row, whether any of the predicted actions is not the expected one."""
         wrong = [
-            misses(action, expected[action.name], predicted[action.name], self.atol).any(axis=1)
+            misses(action, expected[action.name], flat(predicted[action.name]), self.atol).any(1)
             for action in self.spec.actions
             if action.name in predicted
         ]
@@ -187,18 +192,17 @@ class CauseSearch:
                 return bool(missed <= flips and missed + comparison.near_ties <= ties + flips)
         return False
 
+    def policy_with(self, build: SpecBuilder) -> LocalPolicy | None:
+        """The model under another Spec; None if that is invalid or no other, or for a server."""
+        with contextlib.suppress(BridgeError):
+            if isinstance(self.policy, LocalPolicy) and (spec := build()) != self.spec:
+                return LocalPolicy(self.policy.model, spec)
+        return None
+
     def verified(self, *guesses: SpecBuilder) -> Spec | None:
         """The first of these Specs with which the model reproduces the trace."""
-        if not isinstance(self.policy, LocalPolicy):
-            return None
-        for build in guesses:
-            try:
-                changed = LocalPolicy(self.policy.model, build())
-            except BridgeError:
-                continue
-            if self.reproduces(self.trace, changed):
-                return changed.spec
-        return None
+        policies = filter(None, map(self.policy_with, guesses))
+        return next((p.spec for p in policies if self.reproduces(self.trace, p)), None)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.parity.replay import replay, tiled
+from bridge.parity.raw_outputs import gaps_to_best
+from bridge.parity.replay import perturbed, replay, tiled
 from bridge.parity.tolerance import allowance
 from bridge.policy import Policy
 from bridge.spec import Action
@@ -18,30 +19,22 @@ _MOST_JITTERED_ROWS = 64
 
 def ties_by_scores(scores: list[Array], action: Action, expected: Array, atol: float) -> Array:
     """The steps at which each recorded choice scores within the tolerance of the best."""
-    tied = np.ones(len(expected), bool)
-    for branch, choices in zip(scores, (expected - action.space.starts).T, strict=True):
-        best = branch.max(axis=1)
-        is_recorded = choices[:, None] == np.arange(branch.shape[1])
-        recorded = np.where(is_recorded, branch, -np.inf).max(axis=1)
-        tied &= recorded >= best - allowance(best, atol)
-    return tied
+    best = np.column_stack([branch.max(axis=1) for branch in scores])
+    is_close = gaps_to_best(scores, expected, action.space) <= allowance(best, atol)
+    return np.asarray(is_close.all(axis=1))
 
 
 def ties_by_jitter(policy: Policy, steps: Trace, action: Action) -> Array:
-    """Where scores are hidden: which standalone `steps` a rounding error in the inputs flips."""
+    """For a policy that shows no scores: the `steps` that a rounding error in the inputs flips."""
     if len(steps) > _MOST_JITTERED_ROWS:
         return np.zeros(len(steps), bool)
-    copies = tiled(steps, _JITTERED_COPIES)
     random = np.random.default_rng(0)
 
     def jittered(values: Array) -> Array:
-        if values.dtype.kind != "f":
-            return values
-        factors = random.normal(1, _JITTER, values.shape)
-        return np.asarray(values * factors, values.dtype)
+        return np.asarray(values * random.normal(1, _JITTER, values.shape), values.dtype)
 
-    observations = {name: jittered(column) for name, column in copies.observations.items()}
+    copies = perturbed(tiled(steps, _JITTERED_COPIES), jittered)
     state = None if copies.state is None else jittered(copies.state)
-    actions = replay(policy, replace(copies, observations=observations, state=state))
+    actions = replay(policy, replace(copies, state=state))
     flipped = (actions[action.name] == copies.actions[action.name]).all(axis=1)
     return np.asarray(flipped.reshape(_JITTERED_COPIES, -1).any(axis=0))

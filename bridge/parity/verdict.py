@@ -1,7 +1,6 @@
 """A comparison with its explanation, in words and as JSON."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,14 +15,11 @@ from bridge.parity.diagnosis import diagnose
 from bridge.parity.evidence import out_of_range, patterns, warnings_for
 from bridge.parity.fitting import MISMATCH
 from bridge.parity.precision import describe_precision
-from bridge.parity.replay import Progress
+from bridge.parity.replay import StartStage
 from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import DEFAULT_ATOL, is_continuous
 from bridge.policy import Policy
 from bridge.traces import Trace
-
-# Called with words for a stage of the work, and its number of steps if that is known.
-StartStage = Callable[[str, int | None], Progress]
 
 _STEPS_LISTED = 100
 
@@ -107,7 +103,7 @@ def judge(
     Raises:
         BridgeError: The trace does not fit the policy, and no known fault accounts for that.
     """
-    comparison, misfit, finding, clues = None, None, None, []
+    comparison, mismatch, finding, clues = None, None, None, []
     statistics = {"the statistics of --vec-normalize": normalizers} if normalizers else {}
     model = policy.model if isinstance(policy, LocalPolicy) else None
     statistics |= normalizers_by_origin(model, policy.spec)
@@ -118,7 +114,7 @@ def judge(
     except BridgeError as error:
         if error.code != MISMATCH:
             raise
-        misfit = error
+        mismatch = error
     if not (comparison and comparison.ok):
         start_stage("Looking for the cause", None)
         # A wrong guess may overflow, or draw a warning that says nothing of the user's input.
@@ -127,8 +123,8 @@ def judge(
             search = CauseSearch(policy, trace, atol, comparison, statistics)
             confirming = partial(start_stage, "Confirming it on every step", len(trace))
             finding, clues = diagnose(search, confirming), search.clues
-    if misfit and not finding:
-        raise misfit
+    if mismatch and not finding:
+        raise mismatch
     cautions, evidence = warnings_for(policy, trace), []
     precision = describe_precision(policy.spec, trace)
     if precision and not (finding and finding.cause == "rounding"):
@@ -139,7 +135,7 @@ def judge(
             cautions += far
         else:
             evidence = [*far, *dict.fromkeys(clues), *patterns(comparison)]
-    summary = comparison.summary if comparison else str(misfit).split(". ")[0].rstrip(".")
+    summary = comparison.summary if comparison else str(mismatch).split(". ")[0].rstrip(".")
     return Verdict(trace, atol, summary, comparison, finding, evidence, cautions, bool(precision))
 
 

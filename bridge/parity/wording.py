@@ -22,3 +22,8 @@ def entry(name: str, space: Space, index: int) -> str:
 def first_few(items: Sequence[str]) -> str:
     more = f" and {len(items) - _MOST_LISTED} more" if len(items) > _MOST_LISTED else ""
     return ", ".join(items[:_MOST_LISTED]) + more
+
+
+def cut_short(items: Sequence[str], most: int) -> str:
+    """Such as `a, b, ...`."""
+    return ", ".join([*items[:most], "..."] if len(items) > most else items)

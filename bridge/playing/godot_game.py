@@ -71,10 +71,10 @@ class GodotGame:
             )
             stack.callback(process.wait)
             stack.callback(process.kill)
-            line = _accept(listener, process, token)
-            if line is None:
+            connection = _accept(listener, process, token)
+            if connection is None:
                 raise BridgeError(f"{self.name}: the game did not start. {_complaint(log)}")
-            yield _GodotSession(self, stack.enter_context(line), process, log)
+            yield _GodotSession(self, stack.enter_context(connection), process, log)
             self._warn_of_errors(log)
 
     def role(self, facts: dict[str, Any]) -> Role:
@@ -103,10 +103,14 @@ class GodotGame:
 
 class _GodotSession:
     def __init__(
-        self, game: GodotGame, line: socket.socket, process: "subprocess.Popen[bytes]", log: Path
+        self,
+        game: GodotGame,
+        connection: socket.socket,
+        process: "subprocess.Popen[bytes]",
+        log: Path,
     ) -> None:
         self._game = game
-        self._line = line
+        self._connection = connection
         self._process = process
         self._log = log
         self._roles: dict[int, Role] = {}
@@ -118,8 +122,8 @@ class _GodotSession:
         ]
         request = json.dumps({"ticks": ticks, "actions": given}).encode()
         try:
-            self._line.sendall(_LENGTH.pack(len(request)) + request)
-            reply = json.loads(_receive(self._line))
+            self._connection.sendall(_LENGTH.pack(len(request)) + request)
+            reply = json.loads(_receive(self._connection))
         except TimeoutError:
             raise self._failure(f"the game was silent for {_SILENT_SECONDS} s") from None
         except (OSError, EOFError):
@@ -156,23 +160,23 @@ def _accept(
     deadline = time.monotonic() + _SILENT_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         with contextlib.suppress(OSError, EOFError), contextlib.ExitStack() as stack:
-            line = stack.enter_context(listener.accept()[0])
-            line.settimeout(_SILENT_SECONDS)
-            line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if _exactly(line, len(token)) == token.encode():
+            connection = stack.enter_context(listener.accept()[0])
+            connection.settimeout(_SILENT_SECONDS)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if _exactly(connection, len(token)) == token.encode():
                 stack.pop_all()
-                return line
+                return connection
     return None
 
 
-def _receive(line: socket.socket) -> bytes:
-    return _exactly(line, _LENGTH.unpack(_exactly(line, _LENGTH.size))[0])
+def _receive(connection: socket.socket) -> bytes:
+    return _exactly(connection, _LENGTH.unpack(_exactly(connection, _LENGTH.size))[0])
 
 
-def _exactly(line: socket.socket, size: int) -> bytes:
+def _exactly(connection: socket.socket, size: int) -> bytes:
     data = bytearray()
     while len(data) < size:
-        if not (more := line.recv(size - len(data))):
+        if not (more := connection.recv(size - len(data))):
             raise EOFError
         data += more
     return bytes(data)

@@ -76,14 +76,8 @@ class _GymSession:
         with contextlib.suppress(AttributeError):
             masks[""] = env.get_wrapper_attr("action_masks")
         allowed = {name: np.ravel(ask()) for name, ask in masks.items()}
-        return Turn(
-            seat,
-            self._role,
-            reward,
-            dict(_leaves(obs, env.observation_space, "")),
-            is_first,
-            allowed,
-        )
+        observations = dict(_leaves(obs, env.observation_space, ""))
+        return Turn(seat, self._role, reward, observations, is_first, allowed)
 
 
 def _members(space: gymnasium.Space[Any], name: str) -> list[tuple[Any, gymnasium.Space[Any], str]]:

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from bridge.arrays import Array
 from bridge.errors import BridgeError
+from bridge.parity.replay import Progress, StartStage
 from bridge.playing.game import Actions, Game, Role, Turn
 from bridge.playing.players import Player
 from bridge.playing.scores import Score
@@ -19,21 +19,15 @@ from bridge.playing.scores import Score
 _MOST_RUNS_AT_ONCE = 8
 
 
-class Progress(Protocol):
-    def begin(self, title: str, ticks: int) -> None: ...
-
-    def advance(self, ticks: int) -> None: ...
-
-
 @dataclass(frozen=True)
 class Match:
     """One run of the game.
 
     Attributes:
-        cast: The player of the nth scored agent to appear, given n and its role.
+        player_for: The player of the nth scored agent to appear, given n and its role.
     """
 
-    cast: Callable[[int, Role], Player]
+    player_for: Callable[[int, Role], Player]
     seed: int
     ticks: int
 
@@ -63,57 +57,57 @@ class Earnings:
 
 
 @dataclass(frozen=True)
-class Arena:
+class MatchRunner:
     """A game, and all that its matches share.
 
     Attributes:
-        bystander: Given a role and a seed, its player if it is not scored, and else None.
+        unscored_player: Given a role and a seed, its player; None for a role that is scored.
         per_episode: Whether rewards are divided by the number of episodes.
     """
 
     game: Game
     period: int
-    bystander: Callable[[Role, int], Player | None]
-    progress: Progress
+    unscored_player: Callable[[Role, int], Player | None]
+    start_stage: StartStage
     per_episode: bool = False
 
     def play(self, title: str, matches: Sequence[Match]) -> list[Earnings]:
-        self.progress.begin(title, sum(match.ticks for match in matches))
+        progress = self.start_stage(title, sum(match.ticks for match in matches))
         stop = threading.Event()
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_RUNS_AT_ONCE)) as pool:
             try:
-                return list(pool.map(lambda match: self._play(match, stop), matches))
+                return list(pool.map(lambda match: self._play(match, progress, stop), matches))
             finally:
                 # After an error or Ctrl+C, the pool would otherwise wait for every match.
                 stop.set()
 
-    def _play(self, match: Match, stop: threading.Event) -> Earnings:
+    def _play(self, match: Match, progress: Progress, stop: threading.Event) -> Earnings:
         decisions = -(-match.ticks // self.period)
-        ledger = _Ledger(self, match, decisions)
+        seats = _Seats(self, match, decisions)
         with self.game.start(match.seed) as session:
             turns = session.advance({}, 0)
             for decision in range(decisions):
                 if turns is None or stop.is_set():
                     break
                 try:
-                    actions = ledger.decide(turns)
+                    actions = seats.decide(turns)
                 except BridgeError as error:
                     when = f"{self.game.name}, tick {decision * self.period}"
                     raise BridgeError(f"{when}: {error}", error.code) from None
                 turns = session.advance(actions, self.period)
-                ledger.credit(turns or ())
-                self.progress.advance(self.period)
-        return ledger.earnings().per_episode() if self.per_episode else ledger.earnings()
+                seats.credit(turns or ())
+                progress(self.period)
+        return seats.earnings().per_episode() if self.per_episode else seats.earnings()
 
 
-class _Ledger:
+class _Seats:
     """Who plays each seat in one match, and what the scored seats have earned."""
 
-    def __init__(self, arena: Arena, match: Match, decisions: int) -> None:
-        self._arena = arena
+    def __init__(self, runner: MatchRunner, match: Match, decisions: int) -> None:
+        self._runner = runner
         self._match = match
         self._players: dict[tuple[int, Role], Player] = {}
-        self._bystanders: dict[Role, Player | None] = {}
+        self._unscored: dict[Role, Player | None] = {}
         self._rewards: dict[tuple[int, Role], Array] = {}
         self._episodes: dict[tuple[int, Role], int] = defaultdict(int)
         self._decisions = decisions
@@ -140,7 +134,7 @@ class _Ledger:
     def earnings(self) -> Earnings:
         if not self._rewards:
             raise BridgeError(
-                f"{self._arena.game.name}: expected agents to score in every run, got none in one "
+                f"{self._runner.game.name}: expected agents to score in every run, got none in one "
                 f"with the seed {self._match.seed}. Make the game start with the same agents each "
                 "time, or pick a --scene that does."
             )
@@ -150,11 +144,11 @@ class _Ledger:
 
     def _player(self, turn: Turn) -> Player:
         place, role = (turn.seat, turn.role), turn.role
-        if role not in self._bystanders:
-            self._bystanders[role] = self._arena.bystander(role, self._match.seed)
-        if bystander := self._bystanders[role]:
-            return bystander
+        if role not in self._unscored:
+            self._unscored[role] = self._runner.unscored_player(role, self._match.seed)
+        if player := self._unscored[role]:
+            return player
         if place not in self._players:
-            self._players[place] = self._match.cast(len(self._players), role)
+            self._players[place] = self._match.player_for(len(self._players), role)
             self._rewards[place] = np.zeros(self._decisions)
         return self._players[place]

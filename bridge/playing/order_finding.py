@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
+from bridge.parity.reordering import Order, order_of, reorder
 from bridge.playing.game import Role
-from bridge.playing.matches import Arena, Match
+from bridge.playing.matches import Match, MatchRunner
 from bridge.playing.order_search import MOST_KEYS, OrderSearch
 from bridge.playing.players import Player, PolicyPlayer
-from bridge.playing.reordering import Order, order_of, reorder
 from bridge.playing.scores import Score
 
 # A try in the search lasts this share of a match.
@@ -43,14 +43,20 @@ class OrderFinder:
     """Plays the orders of `policy`'s actions in a game that has `agents` scored agents."""
 
     def __init__(
-        self, arena: Arena, policy: LocalPolicy, agents: int, ticks: int, seed: int, samples: bool
+        self,
+        runner: MatchRunner,
+        policy: LocalPolicy,
+        agents: int,
+        ticks: int,
+        seed: int,
+        samples: bool,
     ) -> None:
         if len(policy.spec.actions) > MOST_KEYS:
             raise BridgeError(
                 f"--find-order: expected at most {MOST_KEYS} actions, got "
                 f"{len(policy.spec.actions)}, which have too many orders to play."
             )
-        self._arena = arena
+        self._runner = runner
         self._policy = policy
         self._agents = agents
         self._ticks = ticks
@@ -66,7 +72,7 @@ class OrderFinder:
             promising = search.race(self._try) if len(search.orders) > 1 else [before]
             scores = self._final(promising, random)
             best, *others = scores.values()
-            # Where only the right order earns anything, the search has no trail to follow.
+            # If only the right order earns anything, a race may miss it, so try further ones.
             if best.beats(random) or not search.untried or len(promising) == 1:
                 break
         is_clear = all(map(best.beats, [*others, random]))
@@ -92,13 +98,13 @@ class OrderFinder:
     def _try(self, orders: Sequence[Order]) -> list[tuple[Order, float]]:
         agents = self._agents
         supply = itertools.cycle(orders)
-        heats = [list(itertools.islice(supply, agents)) for _ in range(0, len(orders), agents)]
+        lineups = [list(itertools.islice(supply, agents)) for _ in range(0, len(orders), agents)]
         ticks = math.ceil(self._ticks * _TRY_SHARE)
         title = f"trying {len(set(orders))} orders"
-        results = self._arena.play(title, [self._match(heat, ticks) for heat in heats])
+        results = self._runner.play(title, [self._match(lineup, ticks) for lineup in lineups])
         return [
-            (heat[agent % agents], float(reward))
-            for heat, earnings in zip(heats, results, strict=True)
+            (lineup[agent % agents], float(reward))
+            for lineup, earnings in zip(lineups, results, strict=True)
             for agent, reward in enumerate(earnings.totals)
         ]
 
@@ -108,7 +114,7 @@ class OrderFinder:
         close = list(finalists)
         for _ in range(_MOST_FINALS):
             matches = [self._match([order], self._ticks) for order in close]
-            for order, earnings in zip(close, self._arena.play("final", matches), strict=True):
+            for order, earnings in zip(close, self._runner.play("final", matches), strict=True):
                 score = earnings.score
                 scores[order] = scores[order] + score if order in scores else score
             scores = dict(sorted(scores.items(), key=lambda entry: -entry[1].mean))
@@ -125,7 +131,7 @@ class OrderFinder:
         def player(order: Order) -> Player:
             return PolicyPlayer(self._reordered(order), seed if self._samples else None)
 
-        def cast(agent: int, _: Role) -> Player:
+        def player_for(agent: int, _: Role) -> Player:
             return player(orders[agent % len(orders)])
 
-        return Match(cast, seed, ticks)
+        return Match(player_for, seed, ticks)

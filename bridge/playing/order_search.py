@@ -12,15 +12,15 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.playing.reordering import Order
+from bridge.parity.reordering import Order
 
 MOST_KEYS = 8
-_FIRST_FIELD = 64
+_FIRST_ROUND = 64
 _TRIES_A_ROUND = 32
 _FINALISTS = 4
 
 # Lets one agent try each order listed, and maybe a few more; returns who earned what.
-Trial = Callable[[Sequence[Order]], Sequence[tuple[Order, float]]]
+TryOrders = Callable[[Sequence[Order]], Sequence[tuple[Order, float]]]
 
 
 class OrderSearch:
@@ -39,13 +39,13 @@ class OrderSearch:
     def untried(self) -> list[Order]:
         return [order for order in self._queue if order not in self.rewards]
 
-    def race(self, trial: Trial) -> list[Order]:
+    def race(self, try_orders: TryOrders) -> list[Order]:
         """The most promising orders, best first, after a race that brings in untried ones."""
-        field = self.untried[:_FIRST_FIELD]
-        size = len(field)
+        orders = self.untried[:_FIRST_ROUND]
+        size = len(orders)
         while True:
-            repeats = max(1, _TRIES_A_ROUND // len(field))
-            for order, reward in trial(field * repeats):
+            repeats = max(1, _TRIES_A_ROUND // len(orders))
+            for order, reward in try_orders(orders * repeats):
                 self.rewards[order].append(reward)
             mean, deviation = self._estimates()
             if size <= _FINALISTS:
@@ -54,8 +54,8 @@ class OrderSearch:
                 is_close = mean + 2 * deviation >= mean[best] - 2 * deviation[best]
                 return played[:2] + [o for o in played[2:_FINALISTS] if is_close[self._rows[o]]]
             # If the first round could not hold every order, more rounds give the others a chance.
-            size = size * 2 // 3 if len(self.orders) > _FIRST_FIELD else size // 2
-            field = [self.orders[row] for row in np.argsort(-(mean + deviation))[:size]]
+            size = size * 2 // 3 if len(self.orders) > _FIRST_ROUND else size // 2
+            orders = [self.orders[row] for row in np.argsort(-(mean + deviation))[:size]]
 
     def _estimates(self) -> tuple[Array, Array]:
         """The mean and deviation of what each order earns, in units of the spread of rewards."""
@@ -64,18 +64,19 @@ class OrderSearch:
         counts = np.array([len(rewards) for rewards in self.rewards.values()])
         spread = np.concatenate(list(self.rewards.values())).std() or 1.0
         noise = max(_noise(self.rewards, spread**2 / 2) / spread**2, 0.01)
-        inverse = np.linalg.inv(_likeness(played, played) + np.diag(noise / counts))
-        cross = _likeness(self._places, played)
+        inverse = np.linalg.inv(_kernel(played, played) + np.diag(noise / counts))
+        cross = _kernel(self._places, played)
         mean = cross @ inverse @ ((means - means.mean()) / spread)
         variance = 1 - ((cross @ inverse) * cross).sum(axis=1)
         return mean, np.sqrt(variance.clip(0))
 
 
-def _likeness(first: Array, second: Array) -> Array:
-    """Keys count one by one and in concert, and an order may also earn what no other does."""
+def _kernel(first: Array, second: Array) -> Array:
+    """How alike two orders earn: by each key in the same place, by sets of them, and if equal."""
     keys = first.shape[1]
-    share = sum(first[:, key, None] == second[None, :, key] for key in range(keys)) / keys
-    return np.asarray(0.4 * share + 0.4 * share**3 + 0.2 * (share == 1))
+    in_place = sum(first[:, key, None] == second[None, :, key] for key in range(keys))
+    share = np.arange(keys + 1) / keys
+    return np.asarray((0.4 * share + 0.4 * share**3 + 0.2 * (share == 1))[in_place])
 
 
 def _noise(rewards: Mapping[Order, Sequence[float]], default: float) -> float:

@@ -1,6 +1,6 @@
 """Who chooses the actions: a policy, chance, or nobody. A player serves one match."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.errors import BridgeError, listing
 from bridge.noise import next_seed
+from bridge.parity.fitting import long_axes
 from bridge.playing.game import Actions, Picture, Turn
 from bridge.policy import Policy
 from bridge.spec import Action, Box, Observation, Spec
@@ -64,58 +65,46 @@ class PolicyPlayer:
         return np.stack([blank if turn.is_first else self._memories[turn.seat] for turn in turns])
 
 
-class RandomPlayer:
-    """Any allowed action, all equally likely. An unbounded number is standard normal."""
+class _Baseline:
+    """Plays without a policy: `choose` gives an action's numbers, flat."""
 
-    def __init__(self, spec: Spec, seed: int) -> None:
-        self._spec = spec
-        self._random = np.random.default_rng(seed)
+    def __init__(self, spec: Spec, choose: Callable[[Action, Turn], Array]) -> None:
+        self._actions, self._choose = spec.actions, choose
 
     def act(self, turns: Sequence[Turn]) -> list[Actions]:
-        return [
-            {
-                action.name: _finish(action, self._draw(action, turn))
-                for action in self._spec.actions
-            }
-            for turn in turns
-        ]
+        return [{a.name: _finish(a, self._choose(a, t)) for a in self._actions} for t in turns]
 
-    def _draw(self, action: Action, turn: Turn) -> Array:
-        space, random = action.space, self._random
+
+def random_player(spec: Spec, seed: int) -> Player:
+    """Any allowed action, all equally likely. An unbounded number is standard normal."""
+    random = np.random.default_rng(seed)
+
+    def draw(action: Action, turn: Turn) -> Array:
+        space = action.space
         if not isinstance(space, Box):
-            return np.array(
-                [random.choice(choices) for choices in _allowed(self._spec, action, turn)]
-            )
+            return np.array([random.choice(choices) for choices in _allowed(spec, action, turn)])
         if not space.is_bounded:
             return np.clip(random.standard_normal(space.size), space.lows, space.highs)
         if action.dtype.kind == "f":
             return random.uniform(space.lows, space.highs)
         return np.floor(random.uniform(space.lows, space.highs + 1))
 
+    return _Baseline(spec, draw)
 
-class NeutralPlayer:
+
+def neutral_player(spec: Spec) -> Player:
     """The agent's own neutral action, or else the allowed values nearest zero."""
 
-    def __init__(self, spec: Spec) -> None:
-        self._spec = spec
-
-    def act(self, turns: Sequence[Turn]) -> list[Actions]:
-        return [
-            {
-                action.name: _finish(action, self._rest(action, turn))
-                for action in self._spec.actions
-            }
-            for turn in turns
-        ]
-
-    def _rest(self, action: Action, turn: Turn) -> Array:
-        space, wishes = action.space, _own(turn.neutral, action.name, self._spec)
-        if wishes is None or wishes.size != space.size:
-            wishes = np.zeros(space.size)
+    def rest(action: Action, turn: Turn) -> Array:
+        space, neutral = action.space, _own(turn.neutral, action.name, spec)
+        if neutral is None or neutral.size != space.size:
+            neutral = np.zeros(space.size)
         if isinstance(space, Box):
-            return np.asarray(np.clip(wishes, space.lows, space.highs))
-        branches = zip(wishes, _allowed(self._spec, action, turn), strict=True)
-        return np.array([choices[np.abs(choices - wish).argmin()] for wish, choices in branches])
+            return np.asarray(np.clip(neutral, space.lows, space.highs))
+        branches = zip(neutral, _allowed(spec, action, turn), strict=True)
+        return np.array([choices[np.abs(choices - value).argmin()] for value, choices in branches])
+
+    return _Baseline(spec, rest)
 
 
 def _own(named: Mapping[str, Array], name: str, spec: Spec) -> Array | None:
@@ -134,7 +123,9 @@ def _observation(spec: Spec, entry: Observation, turn: Turn) -> Array:
         )
     if isinstance(value, Picture):
         return _pixels(entry, value)
-    is_transposed = value.size == space.size and _axes(value.shape) != _axes(space.array_shape)
+    is_transposed = value.size == space.size and long_axes(value.shape) != long_axes(
+        space.array_shape
+    )
     if is_transposed and value.ndim > 1 and len(space.array_shape) > 1:
         raise BridgeError(
             f"observation {entry.name!r}: the policy expects the shape {list(space.array_shape)}, "
@@ -156,7 +147,7 @@ def _observation(spec: Spec, entry: Observation, turn: Turn) -> Array:
 
 
 def _pixels(entry: Observation, picture: Picture) -> Array:
-    """As the add-on takes an `Image`: as bytes, in the policy's number of channels, those last."""
+    """Convert an `Image` as the add-on does: to bytes, with the policy's channels last."""
     space = entry.space
     if space.array_dtype != np.uint8:
         raise BridgeError(
@@ -172,11 +163,6 @@ def _pixels(entry: Observation, picture: Picture) -> Array:
         f"the game gives an Image {height} high and {width} wide, with its channels last. "
         "Give its bytes in the size and order that training had."
     )
-
-
-def _axes(shape: Sequence[int]) -> list[int]:
-    """Those that bear on the order of the numbers."""
-    return [size for size in shape if size > 1]
 
 
 def _mask(spec: Spec, action: Action, turn: Turn) -> Array:

@@ -1,4 +1,4 @@
-"""`play` from start to end: look at the game, cast its roles, run the matches and judge them."""
+"""`play` from start to end: look at the game, open its models, run the matches and judge them."""
 
 import contextlib
 import functools
@@ -9,20 +9,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bridge.errors import BridgeError, listing
-from bridge.files import back_up
 from bridge.local_policy import LocalPolicy
-from bridge.playing.casting import has_sidecar, open_for, own_model, scored_roles
+from bridge.parity.fixing import write_fix
+from bridge.parity.reordering import order_of
+from bridge.parity.replay import StartStage
 from bridge.playing.game import Game, Role
 from bridge.playing.godot_game import GodotGame
 from bridge.playing.gym_game import GymGame
-from bridge.playing.matches import Arena, Earnings, Match, Progress
+from bridge.playing.matches import Earnings, Match, MatchRunner
+from bridge.playing.models import has_sidecar, open_for, own_model, scored_roles
 from bridge.playing.order_finding import OrderFinder
-from bridge.playing.players import NeutralPlayer, Player, PolicyPlayer, RandomPlayer
-from bridge.playing.reordering import order_of
+from bridge.playing.players import Player, PolicyPlayer, neutral_player, random_player
 from bridge.playing.report import Report
 from bridge.policy import Policy
 from bridge.readers.load_arguments import LoadArguments
-from bridge.spec.sidecar import METADATA_KEY, sidecar_path, write_sidecar
+from bridge.spec.sidecar import sidecar_path
 from bridge.traces import OWN_SOURCE, TraceWriter, read_trace
 
 _EPISODES = 20
@@ -66,17 +67,17 @@ def open_game(
         yield GymGame(name, episodes or _EPISODES)
 
 
-def play(game: Game, options: PlayOptions, progress: Progress) -> Report:
+def play(game: Game, options: PlayOptions, start_stage: StartStage) -> Report:
     """Score the models beside random and neutral play, and do what else `options` asks."""
     with contextlib.ExitStack() as stack:
-        return _Contest(game, options, progress, stack).run()
+        return _Evaluation(game, options, start_stage, stack).run()
 
 
-class _Contest:
-    """One call of `play`. An entrant has a policy for each scored role."""
+class _Evaluation:
+    """One call of `play`. A candidate has a policy for each scored role."""
 
     def __init__(
-        self, game: Game, options: PlayOptions, progress: Progress, stack: contextlib.ExitStack
+        self, game: Game, options: PlayOptions, start_stage: StartStage, stack: contextlib.ExitStack
     ) -> None:
         self._game = game
         self._options = options
@@ -89,27 +90,27 @@ class _Contest:
         self._check_options()
         self._own = functools.cache(self._open_own)
         role = self._roles[0]
-        self._entrants = self._open_entrants()
-        self._name, self._first = next(iter(self._entrants.items()))
+        self._candidates = self._open_candidates()
+        self._name, self._first = next(iter(self._candidates.items()))
         period = role.period or self._first[role].spec.decision_period or role.usual_period
-        self._arena = Arena(game, period, self._bystander, progress)
+        self._runner = MatchRunner(game, period, self._unscored_player, start_stage)
 
     def run(self) -> Report:
         options, specs = self._options, {role: p.spec for role, p in self._first.items()}
         baselines = [
-            self._match(lambda role: RandomPlayer(specs[role], options.seed)),
-            self._match(lambda role: NeutralPlayer(specs[role])),
+            self._match(lambda role: random_player(specs[role], options.seed)),
+            self._match(lambda role: neutral_player(specs[role])),
         ]
         trace = options.record
         if self._reference and not trace:
             trace = Path(self._stack.enter_context(tempfile.TemporaryDirectory())) / "game.npz"
         if options.find_order:
-            report = self._report(self._arena.play("playing", baselines))
+            report = self._report(self._runner.play("playing", baselines))
             self._find_order(report)
             if trace:
-                self._play_entrants(trace, [])
+                self._play_candidates(trace, [])
         else:
-            report = self._report(self._play_entrants(trace, baselines))
+            report = self._report(self._play_candidates(trace, baselines))
             report.notes += self._doubts_about_order(is_good=report.ok)
         if self._reference and trace:
             from bridge.drift import diagnose
@@ -119,19 +120,19 @@ class _Contest:
         return report
 
     def _report(self, results: Sequence[Earnings]) -> Report:
-        """From the results of any entrants, then of random play, then of neutral play."""
-        if _pays_all_alike(results):
+        """From the results of any candidates, then of random play, then of neutral play."""
+        if _pays_only_for_time(results):
             results = [earnings.per_episode() for earnings in results]
-            self._arena = replace(self._arena, per_episode=True)
+            self._runner = replace(self._runner, per_episode=True)
         *models, random, neutral = (earnings.score for earnings in results)
         is_episodic = self._game.is_episodic
         return Report(
-            unit="per episode" if is_episodic or self._arena.per_episode else "per agent",
+            unit="per episode" if is_episodic or self._runner.per_episode else "per agent",
             is_episodic=is_episodic,
             agents=len(results[0].rewards),
             ticks=self._options.ticks,
-            period=self._arena.period,
-            models=dict(zip(self._entrants, models, strict=False)),
+            period=self._runner.period,
+            models=dict(zip(self._candidates, models, strict=False)),
             random=random,
             neutral=neutral,
             min_score=self._options.min_score,
@@ -165,16 +166,16 @@ class _Contest:
                 f"--record: {options.record} exists. Remove it, or choose a new name."
             )
 
-    def _open_entrants(self) -> dict[str, dict[Role, Policy]]:
+    def _open_candidates(self) -> dict[str, dict[Role, Policy]]:
         """One for each --model, or else one that has the game's own models."""
         models, given = self._options.models, self._options.given
-        casts = {_label(n, models): {self._roles[0]: model} for n, model in enumerate(models)}
-        if not casts:
+        paths = {_label(n, models): {self._roles[0]: model} for n, model in enumerate(models)}
+        if not paths:
             own = {role: own_model(self._game, role) for role in self._roles}
-            casts[", ".join(map(str, own.values()))] = own
+            paths[", ".join(map(str, own.values()))] = own
         return {
-            name: {role: self._open(role, model, given) for role, model in cast.items()}
-            for name, cast in casts.items()
+            name: {role: self._open(role, model, given) for role, model in by_role.items()}
+            for name, by_role in paths.items()
         }
 
     def _open(self, role: Role, model: Path, given: LoadArguments) -> Policy:
@@ -183,7 +184,7 @@ class _Contest:
     def _open_own(self, role: Role) -> Policy:
         return self._open(role, own_model(self._game, role), LoadArguments())
 
-    def _bystander(self, role: Role, seed: int) -> Player | None:
+    def _unscored_player(self, role: Role, seed: int) -> Player | None:
         if role in self._roles:
             return None
         return PolicyPlayer(self._own(role), seed if role.samples else None)
@@ -195,15 +196,15 @@ class _Contest:
         shared = functools.cache(player)
         return Match(lambda _, role: shared(role), self._options.seed, self._options.ticks)
 
-    def _play_entrants(self, trace: Path | None, baselines: Sequence[Match]) -> list[Earnings]:
+    def _play_candidates(self, trace: Path | None, baselines: Sequence[Match]) -> list[Earnings]:
         with TraceWriter(trace, OWN_SOURCE) if trace else contextlib.nullcontext() as recorder:
 
             def player(policies: dict[Role, Policy], role: Role) -> Player:
                 seed = self._options.seed if self._samples(role) else None
                 return PolicyPlayer(policies[role], seed, recorder)
 
-            matches = [self._match(functools.partial(player, e)) for e in self._entrants.values()]
-            return self._arena.play("playing", [*matches, *baselines])
+            matches = [self._match(functools.partial(player, e)) for e in self._candidates.values()]
+            return self._runner.play("playing", [*matches, *baselines])
 
     def _find_order(self, report: Report) -> None:
         role, options = self._roles[0], self._options
@@ -214,7 +215,7 @@ class _Contest:
                 "Give the model that it came from with --model."
             )
         finder = OrderFinder(
-            self._arena, policy, self._agents, options.ticks, options.seed, self._samples(role)
+            self._runner, policy, self._agents, options.ticks, options.seed, self._samples(role)
         )
         report.standings = standings = finder.find(report.random)
         order = order_of((standings.winner or policy).spec)
@@ -231,14 +232,9 @@ class _Contest:
             report.notes.append(f"The order in {path} is the best: {names}.")
             return
         spec = standings.winner.spec
-        note = (
-            f"`play --find-order` found that the order {names} plays best. "
-            "This overrides any line below that says otherwise."
-        )
         period = spec.decision_period or (None if report.is_episodic else report.period)
-        backup = back_up(path)
-        spec = spec.replace(assumptions=(note, *spec.assumptions), decision_period=period)
-        write_sidecar(path, spec, policy.model.metadata.get(METADATA_KEY))
+        reason = f"`play --find-order` found that the order {names} plays best."
+        _, backup = write_fix(policy.model, spec.replace(decision_period=period), reason)
         kept = f" The old one is now {backup}." if backup else ""
         report.notes.append(f"Wrote {path} with the order {names}.{kept}")
         if role.fixes_order:
@@ -254,7 +250,7 @@ def _label(number: int, models: Sequence[Path]) -> str:
     return f"{models[number]} ({repeats + 1})" if repeats else str(models[number])
 
 
-def _pays_all_alike(results: Sequence[Earnings]) -> bool:
+def _pays_only_for_time(results: Sequence[Earnings]) -> bool:
     """Whether every tick pays the same, as for staying alive. Skill is then episode length."""
     totals = [total for earnings in results for total in earnings.totals]
     is_flat = max(totals) - min(totals) < _SAME_PAY * max(map(abs, totals))

@@ -1,6 +1,8 @@
 """Parity claims what its trace shows, and no more."""
 
+import re
 import time
+from collections import Counter
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,7 +17,7 @@ from bridge.normalizers import normalizer
 from bridge.parity import compare
 from bridge.parity.search import CauseSearch
 from bridge.parity.verdict import judge
-from bridge.traces import Trace, read_trace
+from bridge.traces import Trace, read_trace, write_trace
 from tests.support.corpus import Case, gym_space
 from tests.support.faults import acting_on
 
@@ -209,27 +211,26 @@ def test_a_fault_that_the_excerpt_suggests_must_hold_on_every_step():
     assert verdict.evidence[0].startswith("Only part of the trace is explained")
 
 
-class Counting(LocalPolicy):
-    rows = 0
-
-    def run(self, batch):
-        self.rows += batch.agents
-        return super().run(batch)
-
-
-def test_one_long_episode_is_replayed_once_and_its_fault_sought_on_an_excerpt():
+def test_one_long_episode_is_replayed_once_and_its_fault_sought_on_an_excerpt(
+    cli, tmp_path, monkeypatch
+):
     policy, trace = clean("rslrl-lstm")
     episode = acting_on(policy, replace(trace.take(np.arange(9000) % 64), reset=None))
-    counting, stages = Counting(policy.model, policy.spec), {}
-
-    def start_stage(words, steps):
-        return stages.setdefault(words, []).append
-
     faulty = replace(episode, actions={"actions": np.tanh(episode.actions["actions"])})
-    assert judge(counting, faulty, start_stage=start_stage).cause == "tanh"
-    assert counting.rows < len(episode) + 16 * 2048
+    write_trace(tmp_path / "t.npz", faulty)
+    rows, run = Counter(), LocalPolicy.run
+
+    def counted(self, batch):
+        rows[self] += batch.agents
+        return run(self, batch)
+
+    monkeypatch.setattr(LocalPolicy, "run", counted)
+    result = cli("parity", Case("rslrl-lstm").model, tmp_path / "t.npz")
+    assert "cause: tanh" in result.out
+    # The first policy to run is the user's. The others try out fixes.
+    assert len(episode) <= next(iter(rows.values())) < len(episode) + 16 * 2048
     for words in ("Replaying 9,000 steps", "Confirming it on every step"):
-        assert (len(stages[words]) > 1, sum(stages[words])) == (True, 9000)
+        assert re.search(f"{words}.*100%", result.err)
 
 
 @pytest.mark.parametrize("name", ["rslrl-mlp", "mlagents-v3-continuous-norm", "mixed"])

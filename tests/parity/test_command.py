@@ -85,6 +85,14 @@ def test_a_trace_that_does_not_fit_is_bad_input(cli, tmp_path, message):
     assert message in result.err
 
 
+def test_observations_that_training_joined_are_refused_with_the_flag_that_cures_it(cli):
+    case = Case("godot-rllib-two-obs")
+    words = ["parity", case.model, case.trace_path]
+    result = cli(*words, "--action-space", json.dumps(case.given["action_space"]))
+    assert (result.code, "give --observation-space" in result.err) == (2, True)
+    assert cli(*words, *case.flags).code == 0
+
+
 @pytest.mark.parametrize(
     "words", [["--atol", "-1"], ["--atol", "nan"], ["--policy", "a"], ["--frame-stack", "2"],
               ["--report", "trace.npz"]],

@@ -20,9 +20,12 @@ from bridge.traces import read_trace
 from tests.support.tools import require_program
 
 pytestmark = pytest.mark.godot
-SILENT = SimpleNamespace(begin=lambda *_: None, advance=lambda _: None)
 TICKS = 400
 RIGHT_ORDER = ["yaw", "draw", "pitch"]
+
+
+def silent(words, steps):
+    return lambda done: None
 
 
 def export(path, weights):
@@ -68,7 +71,9 @@ def game(imported_game):
     return imported_game
 
 
-def test_find_order_writes_the_sidecar_and_nothing_else(cli, tmp_path):
+def test_find_order_writes_the_sidecar_and_nothing_else(cli, tmp_path, monkeypatch):
+    # Each four tries start Godot once, and this game's right order shows in very few.
+    monkeypatch.setattr("bridge.playing.order_search._TRIES_A_ROUND", 8)
     project = make_project(tmp_path)
     before = contents(project)
     done = cli("play", project, "--ticks", TICKS, "--scene", "main.tscn", "--find-order", "--json")
@@ -84,7 +89,7 @@ def test_find_order_writes_the_sidecar_and_nothing_else(cli, tmp_path):
 
 def test_scores_are_what_the_games_rules_give(game):
     before = contents(Path(game.name))
-    report = play(game, PlayOptions(TICKS), SILENT)
+    report = play(game, PlayOptions(TICKS), silent)
     (score,) = report.models.values()
     # The squared distance between two uniform points of the cube is 2, and from its centre 1.
     assert abs(score.mean + TICKS) < 2 * score.margin < TICKS / 2
@@ -97,7 +102,7 @@ def test_scores_are_what_the_games_rules_give(game):
 
 def test_a_recording_holds_each_agents_steps(game, tmp_path):
     model, path = Path(game.name, "brains", "other.onnx"), tmp_path / "trace.npz"
-    assert play(game, PlayOptions(40, [model], record=path), SILENT).ok
+    assert play(game, PlayOptions(40, [model], record=path), silent).ok
     trace = read_trace(path)
     assert trace.agent.tolist() == [0, 1, 2, 3] * 10
     assert trace.reset.tolist() == [True] * 4 + [False] * 36
@@ -108,14 +113,14 @@ def test_a_recording_holds_each_agents_steps(game, tmp_path):
 def test_of_several_models_one_is_scored_while_the_others_play_on(game, monkeypatch):
     monkeypatch.setenv("GAME_VARIANT", "two models")
     with pytest.raises(BridgeError, match=r"'brains/model.onnx', 'brains/other.onnx'.*--agents"):
-        play(game, PlayOptions(TICKS, find_order=True), SILENT)
-    report = play(game, PlayOptions(TICKS, agents="other"), SILENT)
+        play(game, PlayOptions(TICKS, find_order=True), silent)
+    report = play(game, PlayOptions(TICKS, agents="other"), silent)
     assert (report.agents, report.to_document()["score"]) == (2, pytest.approx(TICKS))
 
 
 def test_the_add_ons_node_gives_its_settings_and_drives_nobody(game, monkeypatch):
     monkeypatch.setenv("GAME_VARIANT", "add-on")
-    report = play(game, PlayOptions(40), SILENT)
+    report = play(game, PlayOptions(40), silent)
     assert (report.period, report.to_document()["score"]) == (2, pytest.approx(40))
 
 
@@ -158,4 +163,4 @@ def test_an_image_is_converted_or_refused_as_by_the_add_on(game, monkeypatch):
 def test_a_faulty_game_is_refused(game, monkeypatch, variant, message):
     monkeypatch.setenv("GAME_VARIANT", variant)
     with pytest.raises(BridgeError, match=message):
-        play(game, PlayOptions(40), SILENT)
+        play(game, PlayOptions(40), silent)

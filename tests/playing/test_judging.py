@@ -1,31 +1,25 @@
-"""The arithmetic behind `play`: scores, other orders, and the search among them."""
+"""The arithmetic behind `play`: scores, and the search among orders."""
 
 import contextlib
-import itertools
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from bridge.errors import BridgeError
-from bridge.loading import open_policy
-from bridge.playing.matches import Arena, Earnings, Match
+from bridge.playing.matches import Earnings, Match, MatchRunner
 from bridge.playing.order_search import OrderSearch
-from bridge.playing.playing import _pays_all_alike
-from bridge.playing.reordering import order_of, reorder
+from bridge.playing.playing import _pays_only_for_time
 from bridge.playing.scores import Score
-from bridge.readers.load_arguments import LoadArguments
-from bridge.spec import NamedSpaces
-from tests.support.corpus import Case
 
 
 @pytest.mark.parametrize("turns", [[], None], ids=["nobody joins", "it quits at once"])
 def test_a_run_without_a_scored_agent_is_refused(turns):
     session = SimpleNamespace(advance=lambda *_: turns)
     game = SimpleNamespace(name="arena", start=lambda _: contextlib.nullcontext(session))
-    silent = SimpleNamespace(begin=lambda *_: None, advance=lambda _: None)
+    runner = MatchRunner(game, 1, unscored_player=None, start_stage=lambda *_: lambda done: None)
     with pytest.raises(BridgeError, match=r"arena: expected agents to score.*seed 7"):
-        Arena(game, 1, bystander=None, progress=silent).play("", [Match(None, seed=7, ticks=3)])
+        runner.play("", [Match(None, seed=7, ticks=3)])
 
 
 def test_the_margin_is_students():
@@ -45,20 +39,7 @@ def test_equal_players_almost_never_clearly_beat_each_other():
 @pytest.mark.parametrize(("pay", "is_alike"), [(1, True), (-1, True), (0, False)])
 def test_a_game_that_pays_chance_nothing_is_not_one_that_pays_for_staying_alive(pay, is_alike):
     chance = Earnings(np.full((4, 10), pay), episodes=np.full(4, 3))
-    assert _pays_all_alike([chance, chance]) == is_alike
-
-
-@pytest.mark.parametrize(
-    "name", ["godot-rllib-mixed", "godot-sb3-mixed-binary", "godot-cleanrl-all-binary"]
-)
-def test_reordering_gives_what_the_reader_gives_for_that_order(name):
-    policy = Case(name).load()
-    leaves = policy.spec.action_spaces.leaves
-    assert len(leaves) > 1
-    for order in itertools.permutations(order_of(policy.spec)):
-        spaces = NamedSpaces({key: leaves[key] for key in order})
-        read = open_policy(policy.model.path, LoadArguments(spaces))
-        assert reorder(policy.spec, order).actions == read.spec.actions
+    assert _pays_only_for_time([chance, chance]) == is_alike
 
 
 @pytest.mark.parametrize("power", [1, 4], ids=["each key pays", "keys pay in concert"])

@@ -24,7 +24,7 @@ from bridge.parity.search import CauseSearch, Finding
 CauseTest = Callable[[CauseSearch], Finding | None]
 
 # Narrow guesses come before those with numbers to fit, and statistical claims come last.
-CAUSE_TESTS: tuple[CauseTest, ...] = (
+_CAUSE_TESTS: tuple[CauseTest, ...] = (
     masks.leave_clues,
     rounding.too_few_digits,
     memory.usual_mistake,
@@ -48,3 +48,13 @@ CAUSE_TESTS: tuple[CauseTest, ...] = (
     normalization.blanked,
     weights.other_weights,
 )
+_LAYOUT_TESTS = (
+    images.scale_or_layout,
+    action_order.keys_or_columns,
+    observation_order.between_observations,
+)
+
+
+def tests_for(search: CauseSearch) -> tuple[CauseTest, ...]:
+    """Only another layout can explain a trace whose shapes or types do not fit the policy."""
+    return _CAUSE_TESTS if search.comparison else _LAYOUT_TESTS

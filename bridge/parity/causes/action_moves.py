@@ -1,4 +1,4 @@
-"""Specs in which actions read other columns, with their spreads and masks moved to match."""
+"""Specs in which single entries of actions change places, along with their spreads and masks."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from msgspec.structs import replace as changed
 
 from bridge.errors import BridgeError
 from bridge.parity import wording
+from bridge.parity.reordering import fixed_log_std, noise_from
 from bridge.spec import (
     Action,
     Box,
@@ -46,46 +47,6 @@ class ActionEntry(NamedTuple):
         return reading.columns[start : start + space.branches[self.position]]
 
 
-def with_actions(spec: Spec, actions: Sequence[Action], *, masks_follow: bool = False) -> Spec:
-    """`spec` with these actions. With `masks_follow`, the graph takes masks in their order."""
-    names = [action.name for action in actions]
-    inputs = tuple(
-        changed(port, actions=tuple(sorted(port.actions, key=names.index)))
-        if masks_follow and isinstance(port, MaskInput)
-        else port
-        for port in spec.inputs
-    )
-    return spec.replace(actions=tuple(actions), inputs=inputs)
-
-
-def laid_out(spec: Spec, order: Sequence[str]) -> list[Action]:
-    """The actions, as they would be if each output held their blocks in `order`."""
-    by_name = {action.name: action for action in spec.actions}
-    shifts: dict[tuple[str, str], int] = {}
-    for output, starts in _block_starts(spec).items():
-        ends = [*sorted(starts.values())[1:], _width(spec, output)]
-        sizes = dict(zip(sorted(starts, key=starts.__getitem__), ends, strict=True))
-        position = min(starts.values())
-        for name in (name for name in order if name in starts):
-            shifts[output, name] = position - starts[name]
-            position += sizes[name] - starts[name]
-    spreads = [value for action in spec.actions for value in _fixed_log_std(action)]
-
-    def moved(action: Action) -> Action:
-        def columns(place: Reading | Columns) -> tuple[int, ...]:
-            return tuple(column + shifts[place.output, action.name] for column in place.columns)
-
-        sampling = action.sampling
-        if spread := action.spread_columns:
-            sampling = _reading_spread(action, changed(spread, columns=columns(spread)))
-        elif count := len(_fixed_log_std(action)):
-            sampling = Normal(tuple(spreads.pop(0) for _ in range(count)))
-        inner = action.inner and changed(action.inner, columns=columns(action.inner))
-        return changed(action, columns=columns(action.reading), inner=inner, sampling=sampling)
-
-    return [moved(by_name[name]) for name in order]
-
-
 def gathered(
     spec: Spec,
     entries: Mapping[str, Sequence[ActionEntry]],
@@ -93,11 +54,16 @@ def gathered(
     bounds_follow: bool,
     masks_follow: bool,
 ) -> Spec:
-    """The Spec in which each action is made of these entries of the old ones."""
+    """The Spec in which each action is made of these entries of the old ones.
+
+    Args:
+        bounds_follow: Whether an entry takes its rules and bounds along.
+        masks_follow: Whether it takes its mask along, where the graph applies that.
+    """
     actions = [_gather(a, entries[a.name], bounds_follow, masks_follow) for a in spec.actions]
-    heirs = {own[0].action.name: name for name, own in entries.items()}
+    new_names = {own[0].action.name: name for name, own in entries.items()}
     inputs = tuple(
-        changed(port, actions=tuple(heirs.get(name, name) for name in port.actions))
+        changed(port, actions=tuple(new_names.get(name, name) for name in port.actions))
         if masks_follow and isinstance(port, MaskInput)
         else port
         for port in spec.inputs
@@ -180,41 +146,10 @@ def _sampling(entries: Sequence[ActionEntry]) -> Sampling | None:
     kinds = {entry.action.sampling for entry in entries}
     if not any(isinstance(kind, Normal) for kind in kinds):
         return kinds.pop() if len(kinds) == 1 else _MOVED
-    if all(_fixed_log_std(entry.action) for entry in entries):
-        return Normal(tuple(_fixed_log_std(entry.action)[entry.position] for entry in entries))
+    if all(fixed_log_std(entry.action) for entry in entries):
+        return Normal(tuple(fixed_log_std(entry.action)[entry.position] for entry in entries))
     places = [(entry, place) for entry in entries if (place := entry.action.spread_columns)]
     if len(places) < len(entries) or len({place.output for _, place in places}) > 1:
         return _MOVED
     columns = tuple(column for entry, place in places for column in entry.columns(place))
-    return _reading_spread(entries[0].action, Columns(places[0][1].output, columns))
-
-
-def _fixed_log_std(action: Action) -> tuple[float, ...]:
-    log_std = action.sampling.log_std if isinstance(action.sampling, Normal) else ()
-    return log_std if isinstance(log_std, tuple) else ()
-
-
-def _reading_spread(action: Action, columns: Columns) -> Normal:
-    """The action's noise, with its spread or its log_std read from other columns."""
-    is_std = isinstance(action.sampling, Normal) and action.sampling.std
-    return Normal(std=columns) if is_std else Normal(columns)
-
-
-def _places(action: Action) -> list[Reading | Columns]:
-    return [action.reading, action.earliest, *filter(None, [action.spread_columns])]
-
-
-def _block_starts(spec: Spec) -> dict[str, dict[str, int]]:
-    """For each output, the first column of each action that reads it."""
-    starts: dict[str, dict[str, int]] = {}
-    for action in spec.actions:
-        for place in _places(action):
-            known = starts.setdefault(place.output, {})
-            known[action.name] = min(*place.columns, known.get(action.name, place.columns[0]))
-    return starts
-
-
-def _width(spec: Spec, output: str) -> int:
-    """An action's block may end in columns that it does not read, such as an unused spread."""
-    read = [max(p.columns) + 1 for a in spec.actions for p in _places(a) if p.output == output]
-    return max(*read, 0, *(entry.width for entry in spec.outputs if entry.name == output))
+    return noise_from(entries[0].action, Columns(places[0][1].output, columns))

@@ -10,31 +10,31 @@ from msgspec.structs import replace as changed
 from bridge.arrays import Array
 from bridge.errors import listing
 from bridge.lowering.evaluation import run_rules
-from bridge.parity.causes.action_moves import ActionEntry, gathered, laid_out, with_actions
+from bridge.parity.causes.action_moves import ActionEntry, gathered
 from bridge.parity.causes.orders import likely_orders
-from bridge.parity.replay import Named
+from bridge.parity.reordering import order_of, reorder, reordered_actions
 from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import apart, misses
 from bridge.parity.wording import first_few
-from bridge.spec import Action, Box, MultiDiscrete
+from bridge.spec import Action, Box, MultiDiscrete, Spec
 
 _ADVICE = (
     "Read actions by name, and give the action space with its keys and joints in the order of "
     "training. A trainer may sort the keys; `policy-bridge inspect` shows the order in use."
 )
-_MOST_LOWERED = 24
+_MOST_ORDERS_RUN = 24
 _MOST_ENTRIES = 512
 _FIRST_LOOK = 32
 
 
 def keys_or_columns(search: CauseSearch) -> Finding | None:
-    if search.actual is None:
+    if not search.actual:
         return None
     return (
         _other_key_order(search)
         or _other_branch_order(search)
-        or _moved_entries(search, search.actual)
-        or _renumbered_choices(search, search.actual)
+        or _moved_entries(search)
+        or _renumbered_choices(search)
     )
 
 
@@ -43,15 +43,15 @@ def _other_key_order(search: CauseSearch) -> Finding | None:
     spec = search.spec
     if search.comparison is None or search.raw.output(spec.actions[0].output) is None:
         return None
-    names = [action.name for action in spec.actions]
-    layouts = ((order, laid_out(spec, order)) for order in likely_orders(names))
+    names = list(order_of(spec))
+    layouts = ((order, reordered_actions(spec, order)) for order in likely_orders(names))
     promising = (
-        (order, actions)
+        order
         for order, actions in layouts
         if set(actions) != set(spec.actions) and all(_may_fit(search, a) for a in actions)
     )
-    for order, actions in itertools.islice(promising, _MOST_LOWERED):
-        if fix := search.verified(partial(with_actions, spec, actions, masks_follow=True)):
+    for order in itertools.islice(promising, _MOST_ORDERS_RUN):
+        if fix := search.verified(partial(reorder, spec, order)):
             explanation = (
                 f"The trace is reproduced if the outputs hold the actions in the order "
                 f"{listing(order)}, not {listing(names)}."
@@ -68,8 +68,7 @@ def _other_branch_order(search: CauseSearch) -> Finding | None:
         orders = likely_orders(list(range(len(sizes))))
         for nvec in dict.fromkeys(tuple(sizes[index] for index in order) for order in orders):
             guess = changed(action, space=changed(action.space, nvec=nvec))
-            draft = partial(with_actions, search.spec, _among(search, [guess]))
-            if nvec != sizes and _may_fit(search, guess) and (fix := search.verified(draft)):
+            if nvec != sizes and _may_fit(search, guess) and (fix := _fix_with(search, [guess])):
                 explanation = (
                     f"The branches of {action.name!r} are {list(nvec)}, not {list(sizes)}."
                 )
@@ -94,9 +93,9 @@ def _may_fit(search: CauseSearch, action: Action) -> bool:
     return bool(search.is_match(np.asarray(wrong.any(axis=1))))
 
 
-def _moved_entries(search: CauseSearch, actual: Named) -> Finding | None:
+def _moved_entries(search: CauseSearch) -> Finding | None:
     """Each recorded number is one of the policy's, moved before its rules or after them."""
-    spec, recorded = search.spec, search.trace.actions
+    spec, recorded, actual = search.spec, search.trace.actions, search.actual
     sources = [ActionEntry(a, index) for a in spec.actions for index in range(a.space.size)]
     targets = [
         ActionEntry(a, index) for a in spec.actions for index in range(recorded[a.name].shape[1])
@@ -105,7 +104,7 @@ def _moved_entries(search: CauseSearch, actual: Named) -> Finding | None:
         return None
     wanted, finished = (np.hstack([v[a.name] for a in spec.actions]) for v in (recorded, actual))
     views: dict[bool, Callable[[int], Array]] = {True: lambda _: finished}
-    if search.comparison and (raw := _raw_boxes(search, actual)) is not None:
+    if search.comparison and (raw := _raw_boxes(search)) is not None:
         views = {False: partial(_finished_as, raw, finished, sources), **views}
     findings = []
     for bounds_follow, view in views.items():
@@ -132,13 +131,13 @@ def _finding_for(
     return Finding("action_order", explanation, _ADVICE, search.verified(*drafts))
 
 
-def _raw_boxes(search: CauseSearch, actual: Named) -> Array | None:
+def _raw_boxes(search: CauseSearch) -> Array | None:
     """Every entry of every action, with those of a Box as they are before its rules."""
     columns = []
     for action in search.spec.actions:
-        if action.steps or (numbers := search.raw.numbers(action.reading)) is None:
+        if (numbers := search.raw.before_rules(action)) is None:
             return None
-        columns.append(numbers if isinstance(action.space, Box) else actual[action.name])
+        columns.append(numbers if isinstance(action.space, Box) else search.actual[action.name])
     return np.hstack(columns)
 
 
@@ -178,29 +177,31 @@ def _matching(options: Sequence[Sequence[int]]) -> list[int] | None:
     return sorted(holders, key=holders.__getitem__)
 
 
-def _renumbered_choices(search: CauseSearch, actual: Named) -> Finding | None:
+def _renumbered_choices(search: CauseSearch) -> Finding | None:
     """The same choices under other numbers, as when two lists of moves differ in order."""
     if not search.differing or not all(action.space.branches for action in search.differing):
         return None
-    guesses, stories = [], []
+    guesses, words = [], []
     for action in search.differing:
-        orders = list(_renumberings(action, search.trace.actions[action.name], actual[action.name]))
+        orders = list(_renumberings(search, action))
         if len(orders) < action.space.size:
             return None
-        stories.append(f"{action.name!r} in the order {', '.join(str(order) for order in orders)}")
+        words.append(f"{action.name!r} in the order {', '.join(str(order) for order in orders)}")
         starts = np.cumsum([0, *action.space.branches])
         places = [start + choice for start, o in zip(starts, orders, strict=False) for choice in o]
         if action.rules == ("argmax",) and not action.inner:
             guesses.append(changed(action, columns=tuple(action.columns[p] for p in places)))
-    fix = search.verified(partial(with_actions, search.spec, _among(search, guesses)))
-    explanation = f"The trace's side numbers the policy's choices otherwise: {'; '.join(stories)}."
+    fix = _fix_with(search, guesses)
+    explanation = f"The trace's side numbers the policy's choices otherwise: {'; '.join(words)}."
     return Finding("action_order", explanation, _ADVICE, fix)
 
 
-def _renumberings(action: Action, recorded: Array, actual: Array) -> Iterator[list[int]]:
+def _renumberings(search: CauseSearch, action: Action) -> Iterator[list[int]]:
     """For each branch until one has none: the policy's choice behind each recorded one."""
     space = action.space
-    recorded, actual = recorded - space.starts, actual - space.starts
+    recorded, actual = (
+        named[action.name] - space.starts for named in (search.trace.actions, search.actual)
+    )
     for theirs, ours, size in zip(recorded.T, actual.T, space.branches, strict=True):
         pairs = np.unique(np.stack([theirs, ours], axis=1), axis=0)
         is_one_to_one = len(pairs) == len(set(pairs[:, 0])) == len(set(pairs[:, 1]))
@@ -215,6 +216,7 @@ def _renumberings(action: Action, recorded: Array, actual: Array) -> Iterator[li
         yield [behind[choice] if choice in behind else next(unseen) for choice in range(size)]
 
 
-def _among(search: CauseSearch, guesses: Sequence[Action]) -> list[Action]:
+def _fix_with(search: CauseSearch, guesses: Sequence[Action]) -> Spec | None:
+    """The Spec with these in place of the actions of their names, if that reproduces the trace."""
     by_name = {action.name: action for action in (*search.spec.actions, *guesses)}
-    return list(by_name.values())
+    return search.verified(lambda: search.spec.replace(actions=tuple(by_name.values())))

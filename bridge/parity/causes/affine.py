@@ -10,7 +10,7 @@ from bridge.errors import listing
 from bridge.normalizers import normalizer
 from bridge.parity.causes import units
 from bridge.parity.causes.normalization import ADVICE, USUAL_CLIPS
-from bridge.parity.guessing import GuessRunner
+from bridge.parity.guessing import GuessRunner, float_vectors
 from bridge.parity.rewiring import explain
 from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import is_continuous
@@ -27,7 +27,7 @@ _DAMPINGS = 10.0 ** np.arange(-7, 2)
 
 def fitted_statistics(search: CauseSearch) -> Finding | None:
     """Statistics that no file holds, or other units for numbers here and there."""
-    names = units.float_vectors(search, _MOST_NUMBERS)
+    names = float_vectors(search, _MOST_NUMBERS)
     if not names or search.has_only_choices:
         return None
     runner = GuessRunner(search, names)

@@ -8,12 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.errors import BridgeError
-from bridge.local_policy import LocalPolicy
 from bridge.parity.causes import action_order, observation_order
 from bridge.parity.causes.orders import equal_blocks, swaps_of
-from bridge.parity.causes.units import float_vectors
-from bridge.parity.guessing import GuessRunner, climb
+from bridge.parity.guessing import GuessRunner, climb, float_vectors
 from bridge.parity.rewiring import rewired_spec, rewired_trace
 from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import is_continuous
@@ -27,7 +24,6 @@ _JOINTS_ADVICE = (
     "Simulators number the same robot's joints differently."
 )
 _MOST_KEY_ORDERS = 5
-_MOST_NUMBERS = 1024
 _MOST_JOINTS = 40
 _STEPS = 48
 _MOST_STARTS = 4
@@ -42,17 +38,13 @@ class _Joints(NamedTuple):
 
 def keys(search: CauseSearch) -> Finding | None:
     """Both Dicts in another order."""
-    spec, policy = search.spec, search.policy
-    if not search.comparison or min(len(spec.observations), len(spec.actions)) < 2:
+    if min(len(search.spec.observations), len(search.spec.actions)) < 2:
         return None
     for words, build in itertools.islice(observation_order.other_joins(search), _MOST_KEY_ORDERS):
-        if isinstance(policy, LocalPolicy) and search.has_time():
-            try:
-                rejoined = LocalPolicy(policy.model, build())
-            except BridgeError:
-                continue
-            if actions := action_order.keys_or_columns(search.on(search.trace, rejoined)):
-                return _both(words, actions, _KEYS_ADVICE)
+        rejoined = search.policy_with(build) if search.has_time() else None
+        actions = rejoined and action_order.keys_or_columns(search.on(search.trace, rejoined))
+        if actions:
+            return _both(words, actions, _KEYS_ADVICE)
     for order in itertools.islice(observation_order.other_cuts(search), 2 * _MOST_KEY_ORDERS):
         if finding := _after(search, list(search.trace.observations), order, _KEYS_ADVICE):
             return finding
@@ -61,7 +53,7 @@ def keys(search: CauseSearch) -> Finding | None:
 
 def joints(search: CauseSearch) -> Finding | None:
     """One order of joints, in an action and in blocks of the observations."""
-    names = float_vectors(search, _MOST_NUMBERS)
+    names = float_vectors(search)
     if not names or len(search.differing) != 1:
         return None
     (action,), runner = search.differing, GuessRunner(search, names)

@@ -1,7 +1,7 @@
 """history: past frames stacked in another order, or filled otherwise as an episode starts."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,12 +9,9 @@ import numpy as np
 from msgspec.structs import replace as changed
 
 from bridge.arrays import Array
-from bridge.errors import BridgeError
 from bridge.parity.causes.observation_order import first_that_holds
-from bridge.parity.causes.units import float_vectors
 from bridge.parity.episodes import Runs
-from bridge.parity.fitting import flat
-from bridge.parity.guessing import GuessRunner, climb
+from bridge.parity.guessing import GuessRunner, climb, float_vectors
 from bridge.parity.search import CauseSearch, Finding
 from bridge.spec import EncodingStep, History, Input, ObservationInput, Part, Spec
 
@@ -31,13 +28,13 @@ _ROWS_AT_ONCE = 256
 
 
 def kept_by_the_policy(search: CauseSearch) -> Finding | None:
-    if not (search.comparison and search.spec.state_size):
+    if not search.spec.state_size:
         return None
     return _other_steps(search) or _other_frames(search)
 
 
 def sent_by_the_game(search: CauseSearch) -> Finding | None:
-    """Observations that hold their own past, which shows as numbers that move along each step."""
+    """The game stacks the frames itself. That shows as numbers that reappear a step later."""
     names = float_vectors(search, _MOST_NUMBERS)
     runner = GuessRunner(search, names)
     if not names or (places := _recorded_stack(search, runner.values(search.trace))) is None:
@@ -56,7 +53,7 @@ def sent_by_the_game(search: CauseSearch) -> Finding | None:
 def _other_steps(search: CauseSearch) -> Finding | None:
     """Vary the Spec's own History steps."""
     for reverse, refill, regroup in list(itertools.product((False, True), repeat=3))[1:]:
-        if fix := _verified_change(search, partial(_restacked, reverse, refill, regroup)):
+        if fix := search.verified(partial(_restacked, search.spec, reverse, refill, regroup)):
             words = [
                 *["its frames in reverse"] * reverse,
                 *["zeros and the first frame swapped as the fill"] * refill,
@@ -67,15 +64,12 @@ def _other_steps(search: CauseSearch) -> Finding | None:
     return None
 
 
-def _verified_change(search: CauseSearch, change: Callable[[Input], Input]) -> Spec | None:
-    try:
-        spec = search.spec.replace(inputs=tuple(map(change, search.spec.inputs)))
-    except BridgeError:
-        return None
-    return None if spec == search.spec else search.verified(lambda: spec)
+def _restacked(spec: Spec, reverse: bool, refill: bool, regroup: bool) -> Spec:
+    inputs = (_restacked_input(port, reverse, refill, regroup) for port in spec.inputs)
+    return spec.replace(inputs=tuple(inputs))
 
 
-def _restacked(reverse: bool, refill: bool, regroup: bool, port: Input) -> Input:
+def _restacked_input(port: Input, reverse: bool, refill: bool, regroup: bool) -> Input:
     def varied(steps: Sequence[EncodingStep]) -> tuple[EncodingStep, ...]:
         return tuple(
             changed(
@@ -111,7 +105,7 @@ def _other_frames(search: CauseSearch) -> Finding | None:
     is_full = episodes.time >= past
     is_fresh = np.ones(len(trace), bool)
     if trace.state is not None and trace.reset is not None:
-        is_fresh = trace.reset[episodes.at(0 * episodes.time)[0]]
+        is_fresh = trace.reset[episodes.first]
     guesses = {
         "are filled with the first frame, not with zeros": (
             range(past, -1, -1),
@@ -135,8 +129,7 @@ def _acts_on(search: CauseSearch, frames: list[Array], rows: Array) -> bool:
             observations = search.trace.take(frame[some]).observations
             step = search.policy.step(observations, state=state, masks=steps.masks or None)
             state = step.state
-        actions = {name: flat(values).astype(float) for name, values in step.actions.items()}
-        if not search.is_match(search.wrong_steps(steps.actions, actions)):
+        if not search.is_match(search.wrong_steps(steps.actions, step.actions)):
             return False
     return True
 
@@ -168,7 +161,7 @@ def _other_fill(search: CauseSearch, runner: GuessRunner, places: Array) -> Find
     trace, episodes = search.trace, Runs.of_episodes(search.trace)
     values = runner.values(trace)
     is_missing = (episodes.time[:, None] < np.arange(len(places))[::-1])[..., None]
-    first = values[episodes.at(0 * episodes.time)[0]][:, None, places[-1]]
+    first = values[episodes.first][:, None, places[-1]]
     for words, fill in (("zeros", 0), ("the episode's first frame", first)):
         filled = values.copy()
         filled[:, places] = np.where(is_missing, fill, values[:, places])

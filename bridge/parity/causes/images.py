@@ -7,10 +7,10 @@ import numpy as np
 
 from bridge.arrays import Array, Shape
 from bridge.errors import listing
-from bridge.parity.guessing import GuessRunner
+from bridge.parity.guessing import GuessRunner, is_image
 from bridge.parity.rewiring import explain, fix_without, rewired_trace
 from bridge.parity.search import CauseSearch, Finding
-from bridge.spec import Box, Part, Reorder, Scale, Space
+from bridge.spec import Part, Reorder, Scale
 
 _SCALINGS = {
     "multiplied by 255": Scale(255.0),
@@ -26,12 +26,6 @@ _LAYOUT_ADVICE = (
     "Send pixels in the order in which the training environment gave them: the same axes, the top "
     "row first, and red before blue. `parity --report` shows what the network sees."
 )
-
-
-def is_image(space: Space) -> bool:
-    return isinstance(space, Box) and (
-        len(space.shape) == 3 or (len(space.shape) == 2 and space.dtype == "uint8")
-    )
 
 
 def scale_or_layout(search: CauseSearch) -> Finding | None:

@@ -8,7 +8,7 @@ from bridge.parity.search import CauseSearch
 
 def leave_clues(search: CauseSearch) -> None:
     trace = search.trace
-    if search.comparison and trace.masks and search.reproduces(replace(trace, masks={})):
+    if trace.masks and search.reproduces(replace(trace, masks={})):
         search.clues.append(
             "The trace is reproduced without its masks, so its side ignored those of "
             f"{listing(trace.masks)}. If training did too, leave them out of the trace."

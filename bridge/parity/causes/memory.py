@@ -7,7 +7,6 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.parity.episodes import Runs
-from bridge.parity.fitting import flat
 from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.wording import first_few
 from bridge.traces import Trace
@@ -23,16 +22,15 @@ _STEPS_PER_INFERRED_RESET = 3
 
 
 def usual_mistake(search: CauseSearch) -> Finding | None:
-    if search.spec.state_size and search.comparison:
-        for explanation, trace in _mistakes(search.trace):
-            if search.reproduces(trace):
-                return Finding("state_reset", explanation, _ADVICE)
+    for explanation, trace in _mistakes(search.trace) if search.spec.state_size else ():
+        if search.reproduces(trace):
+            return Finding("state_reset", explanation, _ADVICE)
     return None
 
 
 def other_resets(search: CauseSearch) -> Finding | None:
     """Find the steps at which the state was really cleared, whatever `reset` says."""
-    if not (search.spec.state_size and search.comparison):
+    if not search.spec.state_size:
         return None
     trace, agents = search.trace, Runs.of_agents(search.trace)
     marked = Runs.of_episodes(trace).time == 0
@@ -101,8 +99,7 @@ def _changes_that_fit(search: CauseSearch, rows: Array, marked: Array) -> list[i
             states = np.vstack([states, np.zeros_like(states[:1])])
         steps = search.trace.take(np.full(len(states), row))
         step = search.policy.step(steps.observations, state=states, masks=steps.masks or None)
-        actions = {name: flat(values).astype(float) for name, values in step.actions.items()}
-        fitting = np.flatnonzero(~search.wrong_steps(steps.actions, actions))
+        fitting = np.flatnonzero(~search.wrong_steps(steps.actions, step.actions))
         best = sorted(fitting, key=lambda index: len(histories[index]))[:_MOST_HISTORIES]
         if not best or step.state is None:
             return None

@@ -25,8 +25,6 @@ _LEAST_DIFFERING = 0.1
 
 
 def missing_or_twice(search: CauseSearch) -> Finding | None:
-    if search.comparison is None:
-        return None
     if fix := fix_without(search, Normalize, search.trace.observations):
         explanation = "The trace is reproduced without the sidecar's normalize step."
         return Finding("normalization", explanation, ADVICE, fix)
@@ -39,12 +37,12 @@ def missing_or_twice(search: CauseSearch) -> Finding | None:
 
 
 def blanked(search: CauseSearch) -> Finding | None:
-    """A normaliser that still holds its first values, where the true ones cannot be fitted."""
+    """A normaliser that still holds its initial values. Tried once fitting true ones has failed."""
     model = search.policy.model if isinstance(search.policy, LocalPolicy) else None
     own = normalizers_inside(model, search.spec).values()
     blank = [step for step in own if not np.any(step.mean) and np.allclose(step.std, 1, 0.02)]
-    # A fault that strikes only here and there is another one.
-    if not (blank and search.comparison and search.differs.mean() > _LEAST_DIFFERING):
+    # A blank normaliser changes many steps, so it cannot explain rare differences.
+    if not (blank and search.differs.mean() > _LEAST_DIFFERING):
         return None
     explanation = (
         "The policy's normaliser is blank: it holds a mean of 0 and a spread of 1 for every "

@@ -9,12 +9,11 @@ from msgspec.structs import replace as changed
 
 from bridge.arrays import Array
 from bridge.errors import listing
-from bridge.parity.causes.images import is_image
 from bridge.parity.causes.orders import likely_orders, misplacements, swaps_of
-from bridge.parity.guessing import GuessRunner, climb
+from bridge.parity.guessing import GuessRunner, climb, is_image
 from bridge.parity.rewiring import Rewiring, explain
 from bridge.parity.search import CauseSearch, Finding, SpecBuilder
-from bridge.parity.wording import entry_label, first_few
+from bridge.parity.wording import cut_short, entry_label, first_few
 from bridge.spec import ObservationInput, Part, Reorder, Space, Spec
 from bridge.spec.labels import labels_of
 
@@ -40,8 +39,6 @@ def between_observations(search: CauseSearch) -> Finding | None:
 
 
 def within_an_observation(search: CauseSearch) -> Finding | None:
-    if search.comparison is None:
-        return None
     spaces = search.spec.observation_spaces.leaves
     names = [n for n, s in spaces.items() if 1 < s.size <= _LONGEST_VECTOR and not is_image(s)]
     for name in names:
@@ -170,4 +167,4 @@ def _spans(indices: Sequence[int], space: Space) -> str:
     runs = np.split(np.array(indices), np.flatnonzero(np.diff(indices) != 1) + 1)
     ends = [dict.fromkeys(entry_label(space, index) for index in run[[0, -1]]) for run in runs]
     spans = list(map((" to " if labels_of(space) else "-").join, ends))
-    return f"[{', '.join(spans[:16])}{', ...' if len(spans) > 16 else ''}]"
+    return f"[{cut_short(spans, 16)}]"

@@ -3,13 +3,11 @@
 import numpy as np
 
 from bridge.parity.causes.nearby_weights import continuous
-from bridge.parity.causes.units import float_vectors
-from bridge.parity.guessing import GuessRunner
+from bridge.parity.guessing import GuessRunner, float_vectors
 from bridge.parity.search import CauseSearch
 from bridge.parity.wording import entry
 from bridge.traces import Trace
 
-_MOST_NUMBERS = 1024
 _FEWEST_STEPS = 8
 _MOST_STEPS = 64
 # One observed number is to blame if its effect leaves less than this share of the errors.
@@ -21,7 +19,7 @@ def follows_one_number(search: CauseSearch, steps: Trace) -> bool:
 
     If so, that is left as a clue. `steps` are standalone.
     """
-    names = float_vectors(search, _MOST_NUMBERS)
+    names = float_vectors(search)
     excerpt = steps.take(slice(None, None, 1 + len(steps) // _MOST_STEPS))
     recorded = continuous(search.policy, excerpt.actions)
     if not names or recorded.shape[1] < 2:

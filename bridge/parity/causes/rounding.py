@@ -8,9 +8,8 @@ from bridge.parity.search import CauseSearch, Finding
 
 def too_few_digits(search: CauseSearch) -> Finding | None:
     comparison, rounding = search.comparison, search.rounding
-    if not (comparison and rounding and rounding.explains_differences):
-        return None
-    if not search.reproduces(search.trace):
+    could_explain = rounding and rounding.explains_differences
+    if not (comparison and could_explain and search.reproduces(search.trace)):
         return None
     advice = "Record the numbers in full, as float32 or with 9 significant digits."
     if comparison.max_error and not any(action.space.branches for action in search.differing):

@@ -33,7 +33,7 @@ class RuleChange(NamedTuple):
         return run_rules(values, ("clip",), self.limits) if self.limits else values
 
 
-def edits(
+def rule_changes(
     numbers: Array, rules: Rules, box: Box, wanted: Array, atol: float
 ) -> Iterator[RuleChange]:
     """Changes to `rules` and `box` that might turn `numbers` into `wanted`."""
@@ -61,7 +61,7 @@ def edits(
 def fitted_rescales(
     values: Array, wanted: Array, box: Box, atol: float, *, is_known: bool = True
 ) -> Iterator[Box]:
-    """Bounds that would stretch `values` onto `wanted`. `is_known` if some rescale is."""
+    """Bounds that would stretch `values` onto `wanted`. `is_known` if the policy rescales too."""
     varies = np.ptp(wanted, axis=0) > 10 * atol
     centred = values - values.mean(axis=0)
     if max(len(np.unique(column[:4096])) for column in wanted.T) < _FEWEST_VALUES:

@@ -1,19 +1,19 @@
 """clip, tanh and rescale: a step on the way from the network to a Box, missing or extra."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace as changed
 
 from bridge.arrays import Array
 from bridge.errors import BridgeError
-from bridge.parity.causes.rule_changes import RuleChange, Rules, edits, fitted_rescales
+from bridge.parity.causes.rule_changes import RuleChange, Rules, fitted_rescales, rule_changes
 from bridge.parity.search import Cause, CauseSearch, Finding
-from bridge.parity.tolerance import apart, is_continuous
+from bridge.parity.tolerance import apart
 from bridge.spec import Action, Box, Clip, Expose, Normal, Output, Reading, Scale, Spec, Unavailable
 from bridge.spec.labels import labels_of
 
@@ -40,75 +40,64 @@ class _Source:
     width: int = 0
 
 
-@dataclass(frozen=True, eq=False)
-class _Change:
-    action: Action
+class _Repair(NamedTuple):
+    """A change of rules that turns the numbers of `source` into the recorded action."""
+
     source: _Source
-    edit: RuleChange
-    words: str
+    change: RuleChange
+
+
+_Repairs = dict[Cause, _Repair]
 
 
 def clip_tanh_or_rescale(search: CauseSearch) -> Finding | None:
     """Name a rule only if it accounts for every action that differs."""
-    if not (search.differing and all(map(is_continuous, search.differing))):
+    if not search.has_only_numbers:
         return None
-    found = [_changes(search, action) for action in search.differing]
-    for action, changes in zip(search.differing, found, strict=True):
-        changes.update(_borrowed(search, action, found) if not changes else {})
+    found = {action.name: _repairs(search, action) for action in search.differing}
+    for action in search.differing:
+        found[action.name] = found[action.name] or _borrowed(search, action, found.values())
     for cause, advice in _ADVICE.items():
-        if all(cause in changes for changes in found):
-            chosen = [changes[cause] for changes in found]
-            explanation = " ".join(
-                f"Action {change.action.name!r}: {change.words}." for change in chosen
-            )
-            return Finding(
-                cause,
-                explanation,
-                advice,
-                search.verified(partial(_spec_with, search.spec, chosen)),
-            )
+        if all(cause in repairs for repairs in found.values()):
+            chosen = {name: repairs[cause] for name, repairs in found.items()}
+            explanation = " ".join(f"Action {n!r}: {r.change.words}." for n, r in chosen.items())
+            fix = search.verified(partial(_spec_with, search.spec, chosen))
+            return Finding(cause, explanation, advice, fix)
     search.clues += [
-        f"Action {change.action.name!r} alone is explained: {change.words}."
-        for changes in found
-        for change in itertools.islice(changes.values(), 1)
+        f"Action {name!r} alone is explained: {repair.change.words}."
+        for name, repairs in found.items()
+        for repair in itertools.islice(repairs.values(), 1)
     ]
     return None
 
 
-def _changes(search: CauseSearch, action: Action) -> dict[Cause, _Change]:
+def _repairs(search: CauseSearch, action: Action) -> _Repairs:
     """For each cause, the simplest change that turns this action into the recorded one."""
-    box, recorded = action.space, search.trace.actions[action.name]
-    if not (isinstance(box, Box) and search.actual):
-        return {}
-    actual = search.actual[action.name]
-    found: dict[Cause, _Change] = {}
-    if (
-        action.limits
-        and not action.steps
-        and (numbers := search.raw.numbers(action.reading)) is not None
-    ):
-        edit = RuleChange(
-            "clip", action.rules, box, "the trace's side does not clip it to its `limits`"
-        )
-        if _gives(search, numbers, edit, recorded):
-            source = _Source(numbers, action.rules, action.reading)
-            return {"clip": _Change(action, source, edit, edit.words)}
+    box = action.space
+    assert isinstance(box, Box)
+    recorded, actual = search.trace.actions[action.name], search.actual[action.name]
+    if action.limits and (own := _own_source(search, action)):
+        words = "the trace's side does not clip it to its `limits`"
+        if _gives(search, own, unlimited := RuleChange("clip", action.rules, box, words), recorded):
+            return {"clip": _Repair(own, unlimited)}
+    found: _Repairs = {}
+
+    def keep(source: _Source, change: RuleChange, wanted: Array, subject: str) -> None:
+        if change.cause not in found and _gives(search, source, change, wanted):
+            worded = change._replace(words=f"{subject} {change.words}")
+            found[change.cause] = _Repair(source, worded)
+
     for source in (*_readable(search, action, box, actual), *_finished(box, actual)):
-        for edit in edits(source.numbers, source.rules, box, recorded, search.atol):
-            if edit.cause not in found and _gives(search, source.numbers, edit, recorded):
-                words = f"the trace's side {edit.words}"
-                found[edit.cause] = _Change(action, source, edit, words)
+        for change in rule_changes(source.numbers, source.rules, box, recorded, search.atol):
+            keep(source, change, recorded, "the trace's side")
     # If the policy's extra rule is hidden in its graph, apply that rule to the trace instead.
     for source in _finished(box, recorded) if not found else ():
-        for edit in edits(source.numbers, source.rules, box, actual, search.atol):
-            clips = edit.limits or "clip" in edit.rules
-            if clips and _stops_at_a_bound(recorded, actual, edit.limits or edit.box):
-                continue
-            if edit.cause not in found and _gives(search, source.numbers, edit, actual):
-                words = f"the policy, unlike the trace's side, {edit.words}"
-                found[edit.cause] = _Change(action, source, edit, words)
-    if "clip" in found and not found["clip"].source.reading:
-        found["clip"] = _before_a_scaled_clip(search, found["clip"], box) or found["clip"]
+        for change in rule_changes(source.numbers, source.rules, box, actual, search.atol):
+            clips = change.limits or "clip" in change.rules
+            if not (clips and _stops_at_a_bound(recorded, actual, change.limits or change.box)):
+                keep(source, change, actual, "the policy, unlike the trace's side,")
+    if (clip := found.get("clip")) and not clip.source.reading:
+        found["clip"] = _before_a_scaled_clip(search, action, box, clip.change.words) or clip
     return found
 
 
@@ -123,50 +112,46 @@ def _stops_at_a_bound(recorded: Array, actual: Array, box: Box) -> bool:
     return False
 
 
-def _borrowed(
-    search: CauseSearch, action: Action, found: list[dict[Cause, _Change]]
-) -> dict[Cause, _Change]:
+def _borrowed(search: CauseSearch, action: Action, others: Iterable[_Repairs]) -> _Repairs:
     """Try another action's bounds, for one that varies too little to fit its own."""
-    numbers, recorded = search.raw.numbers(action.reading), search.trace.actions[action.name]
-    for change in (change for changes in found for change in changes.values()):
-        edit, other = change.edit, change.edit.limits or change.edit.box
-        bounds = other.low, other.high
-        if (
-            numbers is not None
-            and not action.steps
-            and not any(isinstance(bound, tuple) for bound in bounds)
-        ):
-            box = Box(action.space.array_shape, *bounds)
-            if edit.limits and isinstance(action.space, Box):
-                edit = edit._replace(box=action.space, limits=box)
+    own, recorded = _own_source(search, action), search.trace.actions[action.name]
+    for _, change in (repair for repairs in others for repair in repairs.values()):
+        other = change.limits or change.box
+        if own and not any(isinstance(bound, tuple) for bound in (other.low, other.high)):
+            box = Box(action.space.array_shape, other.low, other.high)
+            if change.limits and isinstance(action.space, Box):
+                change = change._replace(box=action.space, limits=box)
             else:
-                edit = edit._replace(box=box)
-            if _gives(search, numbers, edit, recorded):
-                source = _Source(numbers, action.rules, action.reading)
-                return {edit.cause: _Change(action, source, edit, change.words)}
+                change = change._replace(box=box)
+            if _gives(search, own, change, recorded):
+                return {change.cause: _Repair(own, change)}
     return {}
 
 
-def _gives(search: CauseSearch, numbers: Array, edit: RuleChange, wanted: Array) -> bool:
+def _gives(search: CauseSearch, source: _Source, change: RuleChange, wanted: Array) -> bool:
     return not any(
-        apart(wanted[rows], edit.finish(numbers[rows]), search.atol).any()
+        apart(wanted[rows], change.finish(source.numbers[rows]), search.atol).any()
         for rows in (slice(_FIRST_LOOK), slice(None))
     )
 
 
+def _own_source(search: CauseSearch, action: Action) -> _Source | None:
+    numbers = search.raw.before_rules(action)
+    return None if numbers is None else _Source(numbers, action.rules, action.reading)
+
+
 def _readable(search: CauseSearch, action: Action, box: Box, actual: Array) -> list[_Source]:
     """The action's own numbers, and those before a Tanh or a Clip inside the graph."""
-    if action.steps:
+    if not (own := _own_source(search, action)):
         return []
-    numbers = search.raw.numbers(action.reading)
-    sources = [] if numbers is None else [_Source(numbers, action.rules, action.reading)]
+    sources = [own]
     for op, rule in _GRAPH_STEPS.items():
         chains: list[Rules] = [(rule, *action.rules)]
         if box.is_bounded:
             chains.append((rule, "rescale"))
         source = _inside(search, action, op)
         for position, chain in enumerate(chains):
-            if source and _gives(search, source.numbers, RuleChange(rule, chain, box, ""), actual):
+            if source and _gives(search, source, RuleChange(rule, chain, box, ""), actual):
                 # Where the graph itself rescales, other bounds are best written in its place.
                 sources.insert(0 if position else len(sources), replace(source, rules=chain))
                 break
@@ -189,21 +174,23 @@ def _finished(box: Box, values: Array) -> Iterator[_Source]:
         yield _Source((values - box.lows) / (box.highs - box.lows) * 2 - 1, ("rescale",))
 
 
-def _before_a_scaled_clip(search: CauseSearch, change: _Change, box: Box) -> _Change | None:
-    """A graph may clip and then scale, as to +-3 and by a third. Read before both, and scale."""
-    recorded = search.trace.actions[change.action.name]
-    if source := _inside(search, change.action, "Clip"):
+def _before_a_scaled_clip(
+    search: CauseSearch, action: Action, box: Box, words: str
+) -> _Repair | None:
+    """A graph may clip to +-3 and then divide by 3. To lose the clip, read earlier and rescale."""
+    recorded = search.trace.actions[action.name]
+    if source := _inside(search, action, "Clip"):
         for bounds in fitted_rescales(source.numbers, recorded, box, search.atol):
-            edit = RuleChange("clip", ("rescale",), bounds, "")
-            if _gives(search, source.numbers, edit, recorded):
-                return _Change(change.action, source, edit, change.words)
+            change = RuleChange("clip", ("rescale",), bounds, words)
+            if _gives(search, source, change, recorded):
+                return _Repair(source, change)
     return None
 
 
-def _with_last_steps(action: Action, edit: RuleChange) -> Action:
+def _with_last_steps(action: Action, change: RuleChange) -> Action:
     """Rules come before an action's steps, so a further rescale or clip must be a step too."""
-    box, steps = edit.box, list(action.steps)
-    for rule in edit.rules:
+    box, steps = change.box, list(action.steps)
+    for rule in change.rules:
         if rule == "rescale":
             half_widths, middles = (box.highs - box.lows) / 2, (box.highs + box.lows) / 2
             steps.append(Scale(tuple(half_widths.tolist()), tuple(middles.tolist())))
@@ -212,32 +199,31 @@ def _with_last_steps(action: Action, edit: RuleChange) -> Action:
     return changed(action, steps=tuple(steps))
 
 
-def _spec_with(spec: Spec, changes: list[_Change]) -> Spec:
+def _spec_with(spec: Spec, repairs: dict[str, _Repair]) -> Spec:
     actions = {action.name: action for action in spec.actions}
-    outputs, exposed = {output.name: output for output in spec.outputs}, list(spec.edits)
-    for change in changes:
-        source, action = change.source, change.action
+    outputs, edits = {output.name: output for output in spec.outputs}, dict.fromkeys(spec.edits)
+    for name, (source, change) in repairs.items():
+        action = actions[name]
         if action.steps:
-            actions[action.name] = _with_last_steps(action, change.edit)
+            actions[name] = _with_last_steps(action, change)
             continue
         if source.reading is None:
             raise BridgeError("no sidecar can reach these numbers")
-        if source.expose and source.expose not in exposed:
-            exposed.append(source.expose)
         if source.expose:
+            edits[source.expose] = None
             outputs[source.expose.name] = Output(source.expose.name, source.width)
         # Noise is added to the numbers that are read, so it is right only if they are the means.
         reads_means = bool(source.expose) == bool(action.inner)
         is_lost = isinstance(action.sampling, Normal) and not reads_means
-        actions[action.name] = changed(
+        actions[name] = changed(
             action,
-            space=changed(change.edit.box, labels=labels_of(action.space)),
+            space=changed(change.box, labels=labels_of(action.space)),
             output=source.reading.output,
-            rules=change.edit.rules,
-            limits=change.edit.limits,
+            rules=change.rules,
+            limits=change.limits,
             inner=None,
             sampling=Unavailable("parity --fix changed its rules") if is_lost else action.sampling,
         )
     return spec.replace(
-        actions=tuple(actions.values()), outputs=tuple(outputs.values()), edits=tuple(exposed)
+        actions=tuple(actions.values()), outputs=tuple(outputs.values()), edits=tuple(edits)
     )

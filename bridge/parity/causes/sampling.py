@@ -14,7 +14,6 @@ from bridge.parity.causes.nearby_weights import WeightsFit, fit_weights
 from bridge.parity.causes.one_number import follows_one_number
 from bridge.parity.evidence import is_shuffled, out_of_range
 from bridge.parity.fitting import flat
-from bridge.parity.raw_outputs import RawOutputs
 from bridge.parity.replay import Named, replay, standalone, tiled
 from bridge.parity.search import CauseSearch, Finding, unless_refused
 from bridge.parity.tolerance import is_continuous
@@ -48,7 +47,7 @@ def sampled(search: CauseSearch) -> Finding | None:
         return None
     # Noise of any spread fits loosely, so it must also fit better than other weights do.
     if not (steps.own_draws or search.has_only_choices):
-        if steps.follow_one_number:
+        if steps.blames_one_number:
             return None
         fit = steps.weights_fit
         if fit is None or (fit.log_odds > 0 and (fit.change or 0) < 1):
@@ -66,7 +65,7 @@ def sampled(search: CauseSearch) -> Finding | None:
 
 def has_enough_differences(search: CauseSearch) -> bool:
     """Whether enough steps differ, by more than any rounding, for a statistical claim."""
-    wrong = search.differs & search.wrong_steps(search.trace.actions, search.actual or {})
+    wrong = search.differs & search.wrong_steps(search.trace.actions, search.actual)
     return bool(wrong.sum() >= _FEWEST_DIFFERENCES + search.forgiven(len(wrong)))
 
 
@@ -82,7 +81,7 @@ class SampledSteps:
         self._search, self._random = search, np.random.default_rng(0)
         self.trace = standalone(search.policy, search.trace, rows)
         self.actual = replay(search.policy, self.trace)
-        self.raw = RawOutputs(search.policy, self.trace)
+        self.raw = search.raw.on(self.trace)
         inputs = np.hstack([flat(column) for column in self.trace.observations.values()])
         self.inputs = inputs[:, :: 1 + inputs.shape[1] // _MOST_INPUTS]
 
@@ -105,7 +104,7 @@ class SampledSteps:
         return fit_weights(self._search.policy, self.trace, self.actual, self.inputs)
 
     @cached_property
-    def follow_one_number(self) -> bool:
+    def blames_one_number(self) -> bool:
         return follows_one_number(self._search, self.trace)
 
     def could_be_drawn(self, action: Action) -> bool | None:
@@ -167,11 +166,7 @@ class SampledSteps:
     def _noisy_places(self, action: Action, box: Box) -> Iterator[tuple[Array, tuple[Rule, ...]]]:
         """Numbers to which noise may have been added, each with the rules that follow it."""
         actual = self.actual[action.name]
-        if (
-            action.rules
-            and not action.steps
-            and (numbers := self.raw.numbers(action.reading)) is not None
-        ):
+        if action.rules and (numbers := self.raw.before_rules(action)) is not None:
             yield from ((numbers, action.rules), (numbers, ()))
         yield from ((actual, ("clip",)), (actual, ()))
         if box.is_bounded:

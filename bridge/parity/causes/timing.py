@@ -1,6 +1,5 @@
 """step_offset and action_repeat: the right actions, at the wrong steps."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -20,9 +19,7 @@ _FEWEST_CHANGES = 3
 
 
 def step_offset(search: CauseSearch) -> Finding | None:
-    if not (search.comparison and search.actual):
-        return None
-    offset = _offset_of_actions(search, search.actual) or _offset_of_observations(search)
+    offset = _offset_of_actions(search) or _offset_of_observations(search)
     if not offset:
         return None
     steps = f"{abs(offset)} step{'s' * (abs(offset) > 1)}"
@@ -42,8 +39,6 @@ def step_offset(search: CauseSearch) -> Finding | None:
 
 
 def action_repeat(search: CauseSearch) -> Finding | None:
-    if not (search.comparison and search.actual):
-        return None
     trace, trained = search.trace, search.spec.decision_period
     advice = (
         "Decide as often as training did"
@@ -97,14 +92,14 @@ def _offsets(longest: int) -> Iterator[int]:
 
 
 def _trusted(search: CauseSearch, known: Array) -> Iterator[Array]:
-    """Shifting may have cut off the steps on which the memory of the first episode rests."""
+    """`known`, then the same without first episodes, whose memory a shift may have cut off."""
     yield known
     if is_sequential(search.trace, search.spec.state_size):
         yield known & (Runs.of_episodes(search.trace).time != Runs.of_agents(search.trace).time)
 
 
-def _offset_of_actions(search: CauseSearch, actual: Named) -> int | None:
-    trace, groupings = search.trace, list(_groupings(search.trace))
+def _offset_of_actions(search: CauseSearch) -> int | None:
+    trace, actual, groupings = search.trace, search.actual, list(_groupings(search.trace))
     sample = np.flatnonzero(search.differs)[-_FIRST_LOOK:]
     expected = _rows(search, trace.actions, sample)
     for offset in _offsets(min(_LONGEST_OFFSET, len(trace) // 3)):
@@ -151,15 +146,11 @@ def _schedules(
     run, time = runs.run[changed], runs.time[changed]
     phases = np.full(len(runs.starts), time[0])
     phases[run] = time
+    # Every gap between two changes is a multiple of the period. The longest that fits comes first.
     common = int(np.gcd.reduce(time - phases[run]))
-    periods = _divisors(common) if common else range(2, _LONGEST_GUESSED_PERIOD)
-    for period in (period for period in periods if 2 <= period < runs.lengths.max()):
+    periods = np.arange(common, 1, -1) if common else np.arange(2, _LONGEST_GUESSED_PERIOD)
+    for period in periods[(common % periods == 0) & (periods < runs.lengths.max())].tolist():
         yield period, *runs.at(runs.time - (runs.time - phases[runs.run]) % period)
-
-
-def _divisors(number: int) -> list[int]:
-    small = [factor for factor in range(1, math.isqrt(number) + 1) if number % factor == 0]
-    return sorted({*small, *(number // factor for factor in small)}, reverse=True)
 
 
 def _deciding_only_at(search: CauseSearch, decided: Array) -> Named:

@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.parity.causes.images import is_image
-from bridge.parity.guessing import GuessRunner, climb
+from bridge.parity.guessing import GuessRunner, climb, float_vectors
 from bridge.parity.rewiring import Rewiring, explain, rewired_trace
 from bridge.parity.search import Cause, CauseSearch, Finding
-from bridge.parity.tolerance import apart, is_continuous
+from bridge.parity.tolerance import apart
 from bridge.parity.wording import entry, first_few
 from bridge.spec import Part, Scale
 from bridge.traces import Trace
@@ -34,7 +33,7 @@ _SHIFTS = np.array([0.05, 0.2, 0.5, 1, 2, 4, 8, 30])
 _WIDEST_RANGE = 0.01
 
 
-class _Guess(NamedTuple):
+class _Adjustment(NamedTuple):
     """The joined numbers from `start` to `end`, times `value` or plus `value`."""
 
     start: int
@@ -43,17 +42,9 @@ class _Guess(NamedTuple):
     value: float
 
 
-def float_vectors(search: CauseSearch, most: int) -> list[str]:
-    """The observations that hold plain numbers; none if they hold more than `most` in all."""
-    spaces = search.spec.observation_spaces.leaves
-    names = [n for n, s in spaces.items() if s.array_dtype.kind == "f" and not is_image(s)]
-    is_small = sum(spaces[name].size for name in names) <= most
-    return names if search.comparison and is_small else []
-
-
 def of_an_action(search: CauseSearch) -> Finding | None:
     """Continuous actions that are the policy's negated, or shifted by a constant."""
-    if not (search.actual and search.differing and all(map(is_continuous, search.differing))):
+    if not search.has_only_numbers:
         return None
     found: dict[Cause, dict[str, str]] = {}
     for action in search.differing:
@@ -85,7 +76,7 @@ def observed_units(search: CauseSearch, most_numbers: int = _MOST_NUMBERS) -> It
     """Each change to one number, to a vector of three or to a whole observation that fits."""
     if not (names := float_vectors(search, most_numbers)):
         return
-    fitter, explained = _Fitter(search, names), set[int]()
+    fitter, explained = _AdjustmentFitter(search, names), set[int]()
     for guess in fitter.best_guesses():
         places = set(range(guess.start, guess.end))
         if not (explained and explained <= places) and (finding := fitter.finding(guess)):
@@ -114,7 +105,7 @@ def finding_for(
     return replace(finding, fields=tuple(words)) if finding else None
 
 
-def simplest_near(value: float) -> Iterator[float]:
+def _simplest_near(value: float) -> Iterator[float]:
     """Numbers ever closer to `value`, the likeliest constants first."""
     for digits in range(1, 7) if value else ():
         if digits == 2:
@@ -123,7 +114,7 @@ def simplest_near(value: float) -> Iterator[float]:
     yield value
 
 
-class _Fitter:
+class _AdjustmentFitter:
     """Fits one value for each group of numbers, on half of the trace at most."""
 
     def __init__(self, search: CauseSearch, names: list[str]) -> None:
@@ -132,9 +123,9 @@ class _Fitter:
         steps = _MOST_STEPS if search.has_only_choices else min(48, len(search.trace) // 2)
         self._excerpt = self._runner.excerpt(max(1, steps))
         self._values = self._runner.values(search.trace)
-        self._first_loss = self._losses([_Guess(0, 0, False, 1)])[0]
+        self._first_loss = self._losses([_Adjustment(0, 0, False, 1)])[0]
 
-    def best_guesses(self) -> list[_Guess]:
+    def best_guesses(self) -> list[_Adjustment]:
         """For the most promising groups, the value that fits best; the smallest groups first."""
         guesses = list(self._first_guesses())
         for steps in (16, 64) if self._search.has_only_choices else (8,):
@@ -143,7 +134,7 @@ class _Fitter:
                 guesses = [
                     guesses[i] for i in np.argsort(losses, kind="stable")[: len(losses) // 5]
                 ]
-        best: dict[tuple[int, int, bool], _Guess] = {}
+        best: dict[tuple[int, int, bool], _Adjustment] = {}
         for index in np.argsort(self._losses(guesses), kind="stable"):
             best.setdefault(guesses[index][:3], guesses[index])
         singles = [guess for guess in best.values() if guess.end == guess.start + 1]
@@ -151,9 +142,9 @@ class _Fitter:
         refined = map(self._refined, finalists if self._search.has_time() else ())
         return sorted(filter(None, refined), key=lambda g: (g.end - g.start, g.value != -1))
 
-    def finding(self, guess: _Guess) -> Finding | None:
+    def finding(self, guess: _Adjustment) -> Finding | None:
         search, names = self._search, self._names
-        guesses = [guess._replace(value=value) for value in simplest_near(guess.value)]
+        guesses = [guess._replace(value=value) for value in _simplest_near(guess.value)]
         for simple in dict.fromkeys(self._fitting(guesses)):
             if finding := finding_for(search, names, *self._change(simple)):
                 if finding.cause == "sign" or self._is_pinned_down(simple):
@@ -175,19 +166,19 @@ class _Fitter:
         is_close = loss <= self._search.forgiven(len(self._excerpt))
         return finding_for(self._search, self._names, signs, np.zeros(size)) if is_close else None
 
-    def _first_guesses(self) -> Iterator[_Guess]:
+    def _first_guesses(self) -> Iterator[_Adjustment]:
         for places in self._runner.places.values():
             first, last = int(places[0]), int(places[-1]) + 1
             spans = [(s, s + n) for n in (1, 3) for s in range(first, last - n + 1)]
             for start, end in dict.fromkeys([*spans, (first, last)]):
                 values = self._values[:, start:end]
                 factors = [-1, 0, *np.exp([*_LOG_FACTORS, *-_LOG_FACTORS])] if values.any() else []
-                yield from (_Guess(start, end, False, factor) for factor in factors)
+                yield from (_Adjustment(start, end, False, factor) for factor in factors)
                 if end == start + 1:
                     shifts = np.append(_SHIFTS, -_SHIFTS) * (values.std() or 1)
-                    yield from (_Guess(start, end, True, s) for s in (-values.mean(), *shifts))
+                    yield from (_Adjustment(start, end, True, s) for s in (-values.mean(), *shifts))
 
-    def _refined(self, guess: _Guess) -> _Guess | None:
+    def _refined(self, guess: _Adjustment) -> _Adjustment | None:
         """Zoom in on the best value, and give it if it fits."""
         is_exact = not guess.is_offset and guess.value in (-1, 0)
         if is_exact and self._fitting([guess]):
@@ -205,13 +196,13 @@ class _Fitter:
             reach = 1.5 * (moves[1] - moves[0])
         return next(iter(self._fitting([guess])), None)
 
-    def _fitting(self, guesses: list[_Guess]) -> list[_Guess]:
+    def _fitting(self, guesses: list[_Adjustment]) -> list[_Adjustment]:
         changes = np.array([self._change(guess) for guess in guesses])
-        fits = self._search.is_match(self._runner.errors(self._excerpt, changes, _changed).T > 0)
+        fits = self._runner.fits(self._excerpt, changes, _changed)
         return [guess for guess, is_fit in zip(guesses, fits, strict=True) if is_fit]
 
-    def _is_pinned_down(self, guess: _Guess) -> bool:
-        """Choices fit a range of values, so there it must also be a round number."""
+    def _is_pinned_down(self, guess: _Adjustment) -> bool:
+        """Whether nearby values fail. Choices fit a range, so with them it must be round too."""
         value = guess.value
         is_round = any(math.isclose(v, float(f"{v:.2g}")) for v in (value, 1 / (value or 1)))
         nearby = [guess._replace(value=value * (1 + side * _WIDEST_RANGE)) for side in (-1, 1)]
@@ -219,16 +210,16 @@ class _Fitter:
             map(self._reproduces, nearby)
         )
 
-    def _reproduces(self, guess: _Guess) -> bool:
+    def _reproduces(self, guess: _Adjustment) -> bool:
         search = self._search
         rewiring = _rewiring(search, self._names, *self._change(guess))
         return search.reproduces(rewired_trace(search.trace, search.spec, rewiring))
 
-    def _losses(self, guesses: list[_Guess], excerpt: Trace | None = None) -> Array:
+    def _losses(self, guesses: list[_Adjustment], excerpt: Trace | None = None) -> Array:
         changes = np.array([self._change(guess) for guess in guesses], np.float32)
         return self._runner.losses(excerpt or self._excerpt, changes, _changed)
 
-    def _change(self, guess: _Guess) -> Array:
+    def _change(self, guess: _Adjustment) -> Array:
         """The factor and the offset of each number, `[2, size]`."""
         change = np.repeat([[1.0], [0.0]], self._values.shape[1], axis=1)
         change[int(guess.is_offset), guess.start : guess.end] = guess.value

@@ -5,7 +5,8 @@ import numpy as np
 from bridge.parity.causes import masks
 from bridge.parity.causes.nearby_weights import continuous, is_off_bounds, with_other_weights
 from bridge.parity.causes.sampling import SampledSteps, has_enough_differences
-from bridge.parity.evidence import out_of_range
+from bridge.parity.evidence import correlation, out_of_range
+from bridge.parity.raw_outputs import gaps_to_best
 from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import apart, is_continuous
 from bridge.spec import Action
@@ -23,7 +24,7 @@ _LARGEST_CHANGE = 0.4
 
 def other_weights(search: CauseSearch) -> Finding | None:
     """A statistical claim: the errors are small, lie everywhere and follow the observations."""
-    if not (search.comparison and has_enough_differences(search)):
+    if not has_enough_differences(search):
         return None
     if masks.unrecorded(search) or out_of_range(search.spec, search.trace, search.normalizers):
         return None
@@ -31,7 +32,7 @@ def other_weights(search: CauseSearch) -> Finding | None:
     if search.has_only_choices:
         is_likely, change = _flips_choices(search, steps), None
     else:
-        is_spread_out = not steps.follow_one_number and _moves_every_number(search, steps)
+        is_spread_out = not steps.blames_one_number and _moves_every_number(search, steps)
         fit = steps.weights_fit if is_spread_out else None
         change = fit.change if fit else None
         is_likely = bool(fit and fit.log_odds > _LEAST_LOG_ODDS and (change or 0) < _LARGEST_CHANGE)
@@ -52,12 +53,10 @@ def _moves_every_number(search: CauseSearch, steps: SampledSteps) -> bool:
     recorded, actual = (continuous(search.policy, v) for v in (steps.trace.actions, steps.actual))
     is_free = is_off_bounds(search.policy, actual)
     free, moved = is_free.sum(axis=0), (is_free & apart(recorded, actual, search.atol / 10)).sum(0)
-    centred = [values - values.mean(axis=0) for values in (recorded, actual)]
-    norms = np.linalg.norm(centred[0]) * np.linalg.norm(centred[1])
     in_order = np.take_along_axis(recorded, actual.argsort(axis=0), axis=0)
     return bool(
         ((moved >= 0.75 * free) | (free < _FEWEST_STEPS)).all()
-        and (centred[0] * centred[1]).sum() > _LEAST_CORRELATION * norms
+        and correlation(recorded, actual) > _LEAST_CORRELATION
         and (np.diff(in_order, axis=0) < -search.atol).any()
     )
 
@@ -85,14 +84,9 @@ def _flips_close_calls(steps: SampledSteps, action: Action) -> bool:
     recorded, actual = steps.trace.actions[action.name], steps.actual[action.name]
     if not (scores := action.space.branches and steps.raw.scores(action, actual)):
         return False
-    choices = (recorded - action.space.starts).T
-    gaps, margins = [], []
-    for branch, chosen in zip(scores, choices, strict=True):
-        ranked = np.sort(branch, axis=1)
-        own = np.where(chosen[:, None] == np.arange(branch.shape[1]), branch, -np.inf).max(axis=1)
-        gaps.append(ranked[:, -1] - own)
-        margins.append(ranked[:, -1] - ranked[:, -2:][:, 0])
-    lost = np.concatenate(gaps)
+    # A choice's margin is the lead of the best score over the second.
+    margins = [np.ptp(np.sort(branch, axis=1)[:, -2:], axis=1) for branch in scores]
+    lost = gaps_to_best(scores, recorded, action.space)
     lost = lost[lost > 0]
     is_close = len(lost) and np.median(lost) < np.median(margins) and np.isfinite(lost).all()
     draws = steps.softmax_draws(action, as_often_wrong=True) if is_close else None
