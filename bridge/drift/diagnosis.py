@@ -6,9 +6,9 @@ from typing import Any
 from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.images import judge_image
 from bridge.drift.judging import Judgement, judge_motion
-from bridge.drift.levels import LEAST_STEPS, Levels, judge_levels
 from bridge.drift.numbering import Numbering
 from bridge.drift.playthrough import Playthrough
+from bridge.drift.ranges import LEAST_STEPS, Ranges, judge_ranges
 from bridge.drift.wording import wrong_size
 from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
@@ -28,7 +28,7 @@ class Diagnosis:
     numbering: Numbering
     game: Playthrough
     reference: Playthrough | None
-    levels: Levels
+    ranges: Ranges
     judgement: Judgement
     findings: list[Conclusion]
 
@@ -50,7 +50,7 @@ class Diagnosis:
         if self.finding:
             return f"Drift. Cause: {self.finding.cause}"
         against = "against the reference" if self.reference else "with no reference"
-        return f"No drift found in {self.levels.steps:,} steps, {against}"
+        return f"No drift found in {self.ranges.steps:,} steps, {against}"
 
     @property
     def reasons(self) -> list[str]:
@@ -63,14 +63,14 @@ class Diagnosis:
     @property
     def notes(self) -> list[str]:
         """What is worth knowing, and no fault by itself."""
-        numbers, levels, notes = self.numbering.numbers, self.levels, []
+        numbers, ranges, notes = self.numbering.numbers, self.ranges, []
         blamed = set(self.finding.entries if self.finding else ())
-        if rows := [row for row in levels.constants if numbers[row] not in blamed]:
-            values = [f"{numbers[row]} at {levels.lowest[row]:g}" for row in rows]
+        if rows := [row for row in ranges.constants if numbers[row] not in blamed]:
+            values = [f"{numbers[row]} at {ranges.lowest[row]:g}" for row in rows]
             notes.append(f"Constant throughout: {named(values)}.")
-        if rows := sorted(levels.outside.nonzero()[0].tolist(), key=lambda r: -levels.outside[r]):
+        if rows := sorted(ranges.outside.nonzero()[0].tolist(), key=lambda r: -ranges.outside[r]):
             spans = [
-                f"{numbers[row]} ({levels.lowest[row]:.3g} to {levels.highest[row]:.3g})"
+                f"{numbers[row]} ({ranges.lowest[row]:.3g} to {ranges.highest[row]:.3g})"
                 for row in rows
             ]
             notes.append(f"Outside their space at times: {named(spans)}.")
@@ -81,15 +81,15 @@ class Diagnosis:
         return [f"{self.headline}.", *self.reasons, *(f"note: {note}" for note in self.notes)]
 
     def to_document(self) -> dict[str, Any]:
-        numbers, levels = self.numbering.numbers, self.levels
+        numbers, ranges = self.numbering.numbers, self.ranges
         return {
             "ok": self.ok,
             **(self.finding.to_document() if self.finding else {"cause": None, "fields": []}),
             "alternatives": [finding.to_document() for finding in self.alternatives],
             "others": [finding.to_document() for finding in self.findings[1:]],
-            "constants": [numbers[row].field for row in levels.constants],
-            "outside": [numbers[row].field for row in levels.outside.nonzero()[0]],
-            "steps": levels.steps,
+            "constants": [numbers[row].field for row in ranges.constants],
+            "outside": [numbers[row].field for row in ranges.outside.nonzero()[0]],
+            "steps": ranges.steps,
             "notes": self.notes,
         }
 
@@ -102,16 +102,16 @@ def diagnose(policy: Policy, trace: Trace, reference: Trace | None = None) -> Di
     """
     spec, numbering = policy.spec, Numbering(policy.spec)
     game, healthy = Playthrough.of(trace, spec, numbering, exact=False), None
-    levels = Levels.of(game, numbering)
+    ranges = Ranges.of(game, numbering)
     if reference is None:
-        judgement = _judge_alone(policy, numbering, game, levels)
+        judgement = _judge_alone(policy, numbering, game, ranges)
     else:
         try:
             healthy = Playthrough.of(reference, spec, numbering, exact=True)
         except BridgeError as error:
             raise BridgeError(f"the reference: {error}", error.code) from None
         judgement = (
-            judge_motion(numbering, game, levels, healthy) if numbering.numbers else Judgement()
+            judge_motion(numbering, game, ranges, healthy) if numbering.numbers else Judgement()
         )
     of_images = [
         judge_image(name, space, game.images[name], healthy.images[name] if healthy else None)
@@ -120,16 +120,16 @@ def diagnose(policy: Policy, trace: Trace, reference: Trace | None = None) -> Di
     findings = sorted(
         filter(None, [judgement.finding, *of_images]), key=lambda f: f.cause == "unknown"
     )
-    if not findings and levels.steps < LEAST_STEPS:
+    if not findings and ranges.steps < LEAST_STEPS:
         raise BridgeError(
             f"the trace: expected at least {LEAST_STEPS} steps, to call a game healthy, got "
-            f"{levels.steps}. Record for longer."
+            f"{ranges.steps}. Record for longer."
         )
-    return Diagnosis(numbering, game, healthy, levels, judgement, findings)
+    return Diagnosis(numbering, game, healthy, ranges, judgement, findings)
 
 
 def _judge_alone(
-    policy: Policy, numbering: Numbering, game: Playthrough, levels: Levels
+    policy: Policy, numbering: Numbering, game: Playthrough, ranges: Ranges
 ) -> Judgement:
     model = policy.model if isinstance(policy, LocalPolicy) else None
     normalizers = normalizers_inside(model, policy.spec)
@@ -137,7 +137,7 @@ def _judge_alone(
         f"With no reference{'' if normalizers else ' and no statistics'}, most faults cannot show. "
         "Give a healthy game's trace with --reference."
     )
-    finding = wrong_size(game.surplus, numbering) or judge_levels(
-        game, levels, numbering, normalizers
+    finding = wrong_size(game.surplus, numbering) or judge_ranges(
+        game, ranges, numbering, normalizers
     )
     return Judgement(finding, limits=[limit])

@@ -11,17 +11,18 @@ from bridge.drift.conclusions import Conclusion
 from bridge.drift.faults import Cause
 from bridge.drift.numbering import Entry
 from bridge.drift.wording import unit_of
+from bridge.parity.fitting import long_axes
 from bridge.spec import Box
 
 _MOST_FRAMES = 200
 _LEAST_FRAMES = 20
-_FAR_FACTOR = 20.0  # a dark level is not this much darker
+_FAR_FACTOR = 20.0  # a dark scene alone is not this much darker
 
 
 def judge_image(name: str, space: Box, frames: Array, healthy: Array | None) -> Conclusion | None:
     """`frames` and `healthy` have one image a step, flat or in the shape that was recorded."""
     given, shape = frames.shape[1:], space.shape
-    if len(_long_axes(given)) == len(wanted := _long_axes(shape)) and _long_axes(given) != wanted:
+    if len(long_axes(given)) == len(wanted := long_axes(shape)) and long_axes(given) != wanted:
         text = f"The game gives {name} as {list(given)}, where the policy takes {list(shape)}."
         return _fault("order", name, f"{text} Transpose it.")
     if _is_frozen(frames) and (healthy is None or not _is_frozen(healthy)):
@@ -42,11 +43,6 @@ def sample(frames: Array, shape: Shape) -> Array:
 def _fault(cause: Cause, name: str, text: str, **details: Any) -> Conclusion:
     """The image's first number stands for all of them, which may be a million."""
     return Conclusion(cause, [Entry(name, 0)], text, {"image": name, **details})
-
-
-def _long_axes(shape: Shape) -> list[int]:
-    """Axes of size one do not change the order of the pixels."""
-    return [size for size in shape if size != 1]
 
 
 def _is_frozen(frames: Array) -> bool:
@@ -84,14 +80,14 @@ def _layout(found: Array, usual: Array) -> str | None:
     views = dict(_rearrangements(found))
     picture, contrast = usual.mean(axis=0), usual.mean(axis=0).std() + usual.std() / 4 + 1e-9
 
-    def unlike_the_picture(frames: Array) -> float:
+    def unlike_in_mean(frames: Array) -> float:
         return float((frames.mean(axis=0) - picture).std() / contrast)
 
-    def unlike_in_grain(frames: Array) -> float:
-        return float(np.abs(np.log(_grain(frames) / _grain(usual))).max())
+    def unlike_in_roughness(frames: Array) -> float:
+        return float(np.abs(np.log(_roughness(frames) / _roughness(usual))).max())
 
     # Another level has another mean picture, but neighbouring pixels are alike in any.
-    for unlike, least in ((unlike_the_picture, 0.25), (unlike_in_grain, 0.7)):
+    for unlike, least in ((unlike_in_mean, 0.25), (unlike_in_roughness, 0.7)):
         distances = {words: unlike(frames) for words, frames in views.items()}
         best, as_it_is = min(distances, key=distances.__getitem__), unlike(found)
         if as_it_is > least and distances[best] < min(0.4 * as_it_is, 0.5):
@@ -99,22 +95,21 @@ def _layout(found: Array, usual: Array) -> str | None:
     return None
 
 
-def _grain(frames: Array) -> Array:
+def _roughness(frames: Array) -> Array:
     """How much neighbours differ along each axis, beside the spread of all values."""
-    steps = [np.abs(np.diff(frames, axis=a)).mean() for a in _sides(frames.shape[1:], first=1)]
-    grain: Array = np.array(steps) / (frames.std() + 1e-9) + 1e-3
-    return grain
+    steps = [np.abs(np.diff(frames, axis=a)).mean() for a in 1 + _sides(frames.shape[1:])]
+    roughness: Array = np.array(steps) / (frames.std() + 1e-9) + 1e-3
+    return roughness
 
 
-def _sides(shape: Shape, first: int) -> list[int]:
-    """The axes of height and width, counted from `first`."""
-    channels = int(np.argmin(shape)) if len(shape) == 3 else None
-    return [first + axis for axis in range(len(shape)) if axis != channels]
+def _sides(shape: Shape) -> Array:
+    """The axes of height and width. Of three, the shortest holds the channels."""
+    return np.delete(range(3), np.argmin(shape)) if len(shape) == 3 else np.arange(2)
 
 
 def _rearrangements(frames: Array) -> Iterator[tuple[str, Array]]:
     shape, axes = frames.shape[1:], range(frames.ndim - 1)
-    height, width = _sides(shape, first=0)
+    height, width = _sides(shape).tolist()
     names = [{height: "height", width: "width"}.get(axis, "channels") for axis in axes]
     for order in list(permutations(axes))[1:]:
         stored = frames.reshape(-1, *(shape[axis] for axis in order))

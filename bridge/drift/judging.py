@@ -7,11 +7,11 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.faults import Fault
-from bridge.drift.levels import LEAST_STEPS, Levels, StillNumbers, stuck
-from bridge.drift.misfit import Misfit, Yardstick
+from bridge.drift.misfit import Dynamics, Misfit
 from bridge.drift.numbering import Numbering
 from bridge.drift.playthrough import Playthrough
-from bridge.drift.search import Search, Trial
+from bridge.drift.ranges import LEAST_STEPS, Ranges, StillNumbers, stuck
+from bridge.drift.search import FaultSearch, Trial
 from bridge.drift.wording import describe, wrong_size
 from bridge.errors import BridgeError
 
@@ -40,13 +40,13 @@ class Judgement:
     finding: Conclusion | None = None
     alternatives: list[Conclusion] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
-    search: Search | None = None
+    search: FaultSearch | None = None
     trials: list[Trial] = field(default_factory=list)
     proven: Trial | None = None
 
 
 def judge_motion(
-    numbering: Numbering, game: Playthrough, levels: Levels, healthy: Playthrough
+    numbering: Numbering, game: Playthrough, ranges: Ranges, healthy: Playthrough
 ) -> Judgement:
     _check_length("the trace", game, LEAST_STEPS)
     _check_length("the reference", healthy, _LEAST_REFERENCE_STEPS)
@@ -64,22 +64,22 @@ def judge_motion(
             )
         limit = "No number moves in the reference, so their motion was not compared."
         return Judgement(wrong_size(game.surplus, numbering), limits=[limit])
-    search = Search(numbering, Yardstick(healthy, reference, numbering), game.motion())
+    search = FaultSearch(numbering, Dynamics(healthy, reference, numbering), game.motion())
     judgement = Judgement(limits=_limits(search, game, healthy), search=search)
     if game.surplus:
         return _place_surplus(judgement, search, game.surplus)
     trials = search.best_trials()
     judgement = replace(judgement, trials=trials)
-    constants = StillNumbers(levels, healthy)
+    constants = StillNumbers(ranges, healthy)
     possible = [trial for trial in trials if constants.allow(trial.fault)]
     for trial in possible:
         # If the best trial is rejected, do not fall back on a much weaker one.
         if trial.merit >= possible[0].merit / 2 and _is_proven(trial, search):
             return _with_cause(judgement, search, trial)
     if constants.stuck:
-        finding = stuck(constants.stuck, levels, numbering, "In the reference it varies.")
+        finding = stuck(constants.stuck, ranges, numbering, "In the reference it varies.")
         return replace(judgement, finding=finding)
-    if rows := _inexplicable(search):
+    if rows := _unexplained_numbers(search):
         entries = [numbering.numbers[row] for row in rows]
         text = (
             f"The game moves unlike the reference, most of all in {named(entries)}, and no known "
@@ -100,11 +100,11 @@ def _check_length(what: str, playthrough: Playthrough, least: int) -> None:
         )
 
 
-def _limits(search: Search, game: Playthrough, healthy: Playthrough) -> list[str]:
+def _limits(search: FaultSearch, game: Playthrough, healthy: Playthrough) -> list[str]:
     limits = []
     if len(healthy.values) < _FEW_STEPS:
         limits.append(f"The reference is short. {_FEW_STEPS:,} steps or more show subtler faults.")
-    if not (search.yardstick.has_starts and len(game.starts)):
+    if not (search.dynamics.has_starts and len(game.starts)):
         limits.append("Too few episodes begin in the traces (`reset`), so an offset may not show.")
     elif len(rows := np.flatnonzero(search.misfit.starts > 1)) > 1:
         entries = [search.numbering.numbers[row] for row in rows]
@@ -112,9 +112,9 @@ def _limits(search: Search, game: Playthrough, healthy: Playthrough) -> list[str
     return limits
 
 
-def _is_proven(trial: Trial, search: Search) -> bool:
+def _is_proven(trial: Trial, search: FaultSearch) -> bool:
     """Whether undoing the fault restores the reference's motion, and does not just help a bit."""
-    fault, yardstick = trial.fault, search.yardstick
+    fault, dynamics = trial.fault, search.dynamics
     if trial.merit < _LEAST_MERIT:
         return False
     if fault.cause == "period":
@@ -122,32 +122,29 @@ def _is_proven(trial: Trial, search: Search) -> bool:
         return fault.amount > 1 or trial.after.relations.sum() < search.misfit.relations.sum() / 2
     if fault.is_in_actions:
         return bool(
-            yardstick.excess_in_like_situations(fault.undo(search.motion)).max() < _LEAST_MISFIT
+            dynamics.excess_in_similar_steps(fault.undo(search.motion)).max() < _LEAST_MISFIT
         )
     rows = list(fault.rows)
-    if (
-        fault.cause == "offset"
-        and abs(fault.amount) < _LEAST_OFFSET * yardstick.spreads[rows].min()
-    ):
+    if fault.cause == "offset" and abs(fault.amount) < _LEAST_OFFSET * dynamics.spreads[rows].min():
         return False  # at an equilibrium, so small a shift only tunes a relation's own error
     if search.misfit.in_motion - trial.after.in_motion < _LEAST_MERIT:
         # The only evidence is where episodes start. If other numbers start elsewhere too, the game
         # is more likely on another level than faulty.
         is_simple = len(rows) == 1 or fault.cause == "order"
-        return bool(is_simple and trial.after.starts.sum() < 0.5 and yardstick.spreads[rows].any())
+        return bool(is_simple and trial.after.starts.sum() < 0.5 and dynamics.spreads[rows].any())
     if fault.sources or trial.merit > search.misfit.in_motion / 3:
         return True
-    reads_them = yardstick.relations.reads[:, rows].any(axis=1)
-    return not (_broken(yardstick, trial.after) & reads_them).any()
+    reads_them = dynamics.relations.reads[:, rows].any(axis=1)
+    return not (_broken(dynamics, trial.after) & reads_them).any()
 
 
-def _broken(yardstick: Yardstick, misfit: Misfit) -> Array:
+def _broken(dynamics: Dynamics, misfit: Misfit) -> Array:
     """For each relation, whether it is one of kinematics that no longer holds."""
-    is_exact = yardstick.relations.is_simple & (yardstick.unexplained < _EXACT)
-    return np.asarray(is_exact & (yardstick.unexplained + misfit.relations > _BROKEN))
+    is_exact = dynamics.relations.is_simple & (dynamics.unexplained < _EXACT)
+    return np.asarray(is_exact & (dynamics.unexplained + misfit.relations > _BROKEN))
 
 
-def _with_cause(judgement: Judgement, search: Search, best: Trial) -> Judgement:
+def _with_cause(judgement: Judgement, search: FaultSearch, best: Trial) -> Judgement:
     # Where undoing the best leaves much misfit, its lead over the others is less sure.
     is_restored = best.after.in_motion < search.misfit.in_motion / 2
     bar = best.merit * (0.7 if is_restored else 0.3)
@@ -173,7 +170,7 @@ def _includes(fault: Fault, other: Fault) -> bool:
     return is_alike and (not fault.sources or other.source_of.items() <= fault.source_of.items())
 
 
-def _place_surplus(judgement: Judgement, search: Search, surplus: dict[str, int]) -> Judgement:
+def _place_surplus(judgement: Judgement, search: FaultSearch, surplus: dict[str, int]) -> Judgement:
     """Where a vector of the wrong length has its extra number, or lacks one."""
     name, extra = next(iter(surplus.items()))
     key = search.numbering.keys[name]
@@ -183,16 +180,16 @@ def _place_surplus(judgement: Judgement, search: Search, surplus: dict[str, int]
     return replace(judgement, finding=finding, proven=best)
 
 
-def _inexplicable(search: Search) -> list[int]:
+def _unexplained_numbers(search: FaultSearch) -> list[int]:
     """The numbers that differ in a way that no other manner of playing accounts for, worst first.
 
     Relations alone cannot say: many hold only for the reference's own manner of playing.
     """
-    yardstick, misfit = search.yardstick, search.misfit
-    excess = np.where(_broken(yardstick, misfit), misfit.relations, 0)
-    excess = np.maximum(excess, yardstick.excess_in_like_situations(search.motion))
+    dynamics, misfit = search.dynamics, search.misfit
+    excess = np.where(_broken(dynamics, misfit), misfit.relations, 0)
+    excess = np.maximum(excess, dynamics.excess_in_similar_steps(search.motion))
     by_number = np.zeros(len(search.numbering.numbers))
-    np.maximum.at(by_number, yardstick.relations.targets, excess)
+    np.maximum.at(by_number, dynamics.relations.targets, excess)
     worst = np.argsort(-by_number)[:8]
     rows: list[int] = worst[by_number[worst] > max(_LEAST_MISFIT, by_number.max() / 2)].tolist()
     return rows

@@ -15,12 +15,12 @@ from bridge.drift.motion import Motion, usual_size
 from bridge.drift.numbering import Numbering
 from bridge.drift.playthrough import Playthrough
 from bridge.drift.relations import Relations, usual_errors
-from bridge.drift.response import Response
+from bridge.drift.response import ActionResponse
 
 _FAIR_STEP_RATIO = 3.0  # another way to play changes a number's steps by up to this factor
 STRIDES = (2, 3, 4)
 _STEPS_TO_REFIT = 1500
-_LEAST_LIKE_SITUATIONS = 40
+_LEAST_SIMILAR_STEPS = 40
 _LEAST_MOVES = 20
 _ENOUGH_STARTS = 3
 _WORST_START = 4.0
@@ -49,7 +49,7 @@ class Misfit:
         return self.in_motion + float(self.starts.sum())
 
 
-class Yardstick:
+class Dynamics:
     """The reference's relations, step sizes and starts, to measure other motions by."""
 
     def __init__(self, playthrough: Playthrough, reference: Motion, numbering: Numbering) -> None:
@@ -62,7 +62,7 @@ class Yardstick:
         self._floors = (usual_errors(changes - self.relations.predict(table), changes) / 3) ** 2
         self._mean_changes = np.abs(changes).mean(axis=1, keepdims=True)
         self.unexplained = self._unexplained(self.relations, reference, slice(None))
-        self.response = Response(reference, self.relations)
+        self.response = ActionResponse(reference, self.relations)
         # Bounds count only for the numbers that stay within them in the reference.
         lowest, highest = reference.before.min(axis=1), reference.before.max(axis=1)
         is_kept = (numbering.lows <= lowest) & (highest <= numbering.highs)
@@ -108,13 +108,13 @@ class Yardstick:
         excess: Array = self._unexplained(relations, motion, which) - self.unexplained[which]
         return excess
 
-    def excess_in_like_situations(self, motion: Motion) -> Array:
-        """How much larger each relation's errors are than in the reference, at like steps.
+    def excess_in_similar_steps(self, motion: Motion) -> Array:
+        """How much larger each relation's errors are than in the reference, at similar steps.
 
         Those are the steps whose pose and action the reference has too.
         """
-        steps, partners = self.response.like_situations(motion)
-        if len(steps) < _LEAST_LIKE_SITUATIONS:
+        steps, partners = self.response.similar_steps(motion)
+        if len(steps) < _LEAST_SIMILAR_STEPS:
             return np.zeros(len(self.unexplained))
         ours, theirs = (
             self._errors(self.relations, part, slice(None))[0] ** 2 + self._floors

@@ -7,7 +7,7 @@ import numpy as np
 
 from bridge.arrays import Array
 
-_YOUNG = 20
+_EARLY_STEPS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Motion:
     @cached_property
     def weights(self) -> Array:
         """What each step counts for, 1 in all. The first steps of an episode count most."""
-        weights: Array = 1 / (_YOUNG + self.ages.astype(np.float32))
+        weights: Array = 1 / (_EARLY_STEPS + self.ages.astype(np.float32))
         weights /= weights.sum()
         return weights
 
@@ -60,10 +60,10 @@ class Motion:
 def draw(ages: Array, most: int) -> Array:
     """The places of at most `most` steps, in order. The first steps of an episode are preferred.
 
-    Those come before a faulty agent has fallen over, so the reference has their like.
+    Those come before a faulty agent has fallen over, so the reference has similar ones.
     """
-    lots = np.random.default_rng(0).random(len(ages)) * np.minimum(ages + 1, _YOUNG)
-    return np.sort(np.argsort(lots)[:most])
+    ranks = np.random.default_rng(0).random(len(ages)) * np.minimum(ages + 1, _EARLY_STEPS)
+    return np.sort(np.argsort(ranks)[:most])
 
 
 def usual_size(values: Array, counts: Array) -> Array:

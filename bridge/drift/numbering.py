@@ -7,6 +7,7 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.spec import Box, Space, Spec
+from bridge.spec.labels import labels_of
 
 _SMALLEST_IMAGE_SIDE = 8
 _MOST_CHOICES = 64
@@ -30,7 +31,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Control:
-    """One entry of an action, and its rows: one for a number or a switch, else one a choice."""
+    """One entry of an action, and its rows: one for a number or a switch, else one per choice."""
 
     entry: Entry
     rows: range
@@ -97,7 +98,7 @@ def _bounds(space: Space) -> Array:
 
 
 def _entries(name: str, space: Space) -> list[Entry]:
-    labels = space.labels if isinstance(space, Box) and space.labels else [None] * space.size
+    labels = labels_of(space) or [None] * space.size
     return [Entry(name, index, label) for index, label in enumerate(labels)]
 
 

@@ -12,7 +12,7 @@ from bridge.parity.fitting import check_names, flat, shaped
 from bridge.spec import Observation, Spec
 from bridge.traces import Trace
 
-_MOST_STEPS = 4000  # more than this sharpen nothing
+_MOST_STEPS = 4000  # more do not improve the fit
 _MANY_NUMBERS = 250
 _MOST_STARTS = 200
 _LARGEST = 1e15  # the square of any difference still fits a float32
@@ -86,15 +86,15 @@ class Playthrough:
             ages[drawn],
             self.values[starts].T.copy(),
         )
-        return motion.take(_lively_steps(motion)) if motion.change.size else motion
+        return motion.take(_active_steps(motion)) if motion.change.size else motion
 
 
-def _lively_steps(motion: Motion) -> Array:
+def _active_steps(motion: Motion) -> Array:
     """An agent that has come to rest shows nothing, and may do so for most of a trace."""
     squares = motion.change**2
     activity = np.sqrt((squares / (squares.mean(axis=1, keepdims=True) + 1e-30)).mean(axis=0))
-    livelier, liveliest = np.quantile(activity, [0.85, 0.98])
-    return np.flatnonzero(activity >= min(liveliest / 10, livelier))
+    high, highest = np.quantile(activity, [0.85, 0.98])
+    return np.flatnonzero(activity >= min(highest / 10, high))
 
 
 def _is_partial(observation: Observation, rows: Array) -> bool:

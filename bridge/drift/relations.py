@@ -27,7 +27,7 @@ _STANDARD_LIMIT = 1e6  # keeps a product of two wild values within float32
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """What terms are made of: 1, then the numbers before, midway and as changes, then actions."""
+    """A table's rows: a constant, the numbers before, midway and as changes, then the actions."""
 
     centres: Array
     spreads: Array
@@ -76,7 +76,7 @@ class Relations:
             values = table[offered[:, 0]] * table[offered[:, 1]]
             least_share = np.where(offered.all(axis=1), _LEAST_SHARE_OF_PRODUCT, _LEAST_SHARE)
             least_share = np.maximum(least_share, _STEPS_PER_TERM / len(motion))
-            allowed = _allowed(offered, moving, count, knows_changes)
+            allowed = _allowed(offered, moving, count)
             errors = changes
             for _ in range(2):  # the first round finds out which steps are collisions and resets
                 chosen = _select(values, changes, _weights(errors, changes), allowed, least_share)
@@ -112,12 +112,12 @@ class Relations:
 
     @property
     def is_causal(self) -> Array:
-        """Whether each relation is of the first kind."""
+        """Whether each relation knows only the observation and the action."""
         return np.arange(len(self.targets)) < len(self.targets) // 3
 
     @property
     def is_simple(self) -> Array:
-        """Whether each relation is of the third kind."""
+        """Whether each relation is a leading term alone."""
         return self.is_causal[::-1]
 
     @cached_property
@@ -130,7 +130,7 @@ class Relations:
         return reads[:, :-1]
 
     def sources(self, features: Array) -> Array:
-        """The number behind each feature; actions count on from the numbers, and 1 is -1."""
+        """The row behind each feature, with actions after the numbers; -1 for the constant."""
         count = self.numbers
         is_number = (features > 0) & (features <= 3 * count)
         others = np.where(features > 0, features - 1 - 2 * count, -1)
@@ -162,7 +162,7 @@ def _offered_terms(numbers: int, actions: int, knows_changes: bool) -> Array:
     return np.concatenate([np.column_stack([plain, np.zeros_like(plain)]), products])
 
 
-def _allowed(offered: Array, targets: Array, numbers: int, knows_changes: bool) -> Array:
+def _allowed(offered: Array, targets: Array, numbers: int) -> Array:
     """`[targets, offered]`. No term may hold the change that it is to predict."""
     own = 1 + targets[:, None, None]
     allowed = ~((offered == own + numbers) | (offered == own + 2 * numbers)).any(axis=2)

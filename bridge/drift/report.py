@@ -12,7 +12,7 @@ from bridge.drift.diagnosis import Diagnosis
 from bridge.drift.images import sample
 from bridge.drift.motion import Motion
 from bridge.drift.relations import Relations
-from bridge.drift.search import Search
+from bridge.drift.search import FaultSearch
 from bridge.drift.wording import describe
 from bridge.parity import plots
 from bridge.parity.page import banner, figure, notice, table, tag, write_page
@@ -35,9 +35,9 @@ def _sections(diagnosis: Diagnosis) -> Iterator[Element]:
     yield from _images(diagnosis)
 
 
-def _motion(diagnosis: Diagnosis, search: Search) -> Iterator[Element]:
-    yardstick, game, best = search.yardstick, search.motion, diagnosis.judgement.proven
-    views = {"reference": yardstick.reference, "game": game}
+def _motion(diagnosis: Diagnosis, search: FaultSearch) -> Iterator[Element]:
+    dynamics, game, best = search.dynamics, search.motion, diagnosis.judgement.proven
+    views = {"reference": dynamics.reference, "game": game}
     if best:
         views["game, with the fault undone"] = best.fault.undo(game)
     yield tag("h2", "How the game moves")
@@ -46,7 +46,7 @@ def _motion(diagnosis: Diagnosis, search: Search) -> Iterator[Element]:
         "Each point is a step: a number's change, against what the reference's rule predicts. "
         "A healthy game lies along the line as closely as the reference does.",
     )
-    relations, excess = yardstick.relations, search.misfit.relations
+    relations, excess = dynamics.relations, search.misfit.relations
     worst: dict[int, int] = {}
     for relation in np.argsort(best.after.relations - excess if best else -excess).tolist():
         worst.setdefault(int(relations.targets[relation]), relation)
@@ -80,10 +80,10 @@ def _predicted_and_actual(relations: Relations, motion: Motion, relation: int) -
 
 
 def _values(diagnosis: Diagnosis) -> Iterator[Element]:
-    numbers, levels = diagnosis.numbering.numbers, diagnosis.levels
+    numbers, ranges = diagnosis.numbering.numbers, diagnosis.ranges
     blamed = set(diagnosis.finding.entries if diagnosis.finding else ())
     rows = [row for row, entry in enumerate(numbers) if entry in blamed]
-    rows = rows or [*levels.outside.nonzero()[0].tolist(), *range(len(numbers))]
+    rows = rows or [*ranges.outside.nonzero()[0].tolist(), *range(len(numbers))]
     if rows:
         yield tag("h2", "Values")
         legend: list[Element | str] = (
@@ -106,8 +106,7 @@ def _images(diagnosis: Diagnosis) -> Iterator[Element]:
         for words, playthrough in (("reference", diagnosis.reference), ("game", diagnosis.game)):
             if playthrough:
                 frame = sample(playthrough.images[name][:1], space.shape)[0]
-                channels_first = frame.ndim == 3 and len(frame) < frame.shape[2]
-                source = plots.picture(frame, channels_first=channels_first)
+                source = plots.picture(frame)
                 pictures.append(figure(words, source, "The first frame, as the policy sees it"))
         yield tag("h2", name)
         yield tag("div", *pictures, css="pictures")

@@ -22,7 +22,7 @@ _LENIENCE = 5.0  # errors up to this many usual ones count as squares, and large
 _WEIGHT = 6.0  # brings this misfit to the scale of the relations' one
 
 
-class Response:
+class ActionResponse:
     """Predicts the change of the numbers that actions move most."""
 
     def __init__(self, reference: Motion, relations: Relations) -> None:
@@ -65,8 +65,8 @@ class Response:
             np.outer(weights / weights.sum(), _WEIGHT * self._shares),
         )  # fmt: skip
 
-    def like_situations(self, motion: Motion) -> tuple[Motion, Motion]:
-        """The steps that have their like in the reference, in pose and action, and those."""
+    def similar_steps(self, motion: Motion) -> tuple[Motion, Motion]:
+        """The steps that are close in pose and action to the reference's, and their partners."""
         distances = self._distances_with_actions(motion)
         steps = np.flatnonzero(distances.min(axis=1) <= self._usual_distance_with_actions)
         return motion.take(steps), self._known.take(distances[steps].argmin(axis=1))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bridge.drift.faults import Fault
-from bridge.drift.misfit import STRIDES, Misfit, Yardstick
+from bridge.drift.misfit import STRIDES, Dynamics, Misfit
 from bridge.drift.motion import Motion
 from bridge.drift.numbering import Numbering
 from bridge.drift.response import Forecast
@@ -20,7 +20,7 @@ _MOST_TUNINGS, _FINEST_STEP = 20, 0.001
 _LEAST_FACTOR = 1.1
 _MOST_PERIODS = 20
 # A faulty observation also makes the actions' effects look wrong. So that it can compete with
-# faults of actions, it is credited with this share of its gain in the `Response`.
+# faults of actions, it is credited with this share of its gain in the `ActionResponse`.
 _SHARE_OF_RESPONSE = 0.75
 
 
@@ -38,23 +38,23 @@ class Trial:
     merit: float
 
 
-class Search:
+class FaultSearch:
     """Trials of faults on one motion."""
 
-    def __init__(self, numbering: Numbering, yardstick: Yardstick, motion: Motion) -> None:
-        self.numbering, self.yardstick, self.motion = numbering, yardstick, motion
-        self.misfit = yardstick.measure(motion)
+    def __init__(self, numbering: Numbering, dynamics: Dynamics, motion: Motion) -> None:
+        self.numbering, self.dynamics, self.motion = numbering, dynamics, motion
+        self.misfit = dynamics.measure(motion)
 
     def best_trials(self) -> list[Trial]:
         """The most promising faults of each cause, found on a sample and measured on the whole."""
-        quick = Search(self.numbering, self.yardstick, self._sample)
-        suspects = Suspects(self.numbering, self.yardstick, quick.motion, quick.misfit)
+        quick = FaultSearch(self.numbering, self.dynamics, self._sample)
+        suspects = Suspects(self.numbering, self.dynamics, quick.motion, quick.misfit)
         of_actions = self.ranked(suspects.of_actions())[: 2 * _FINALISTS_PER_CAUSE]
         of_actions += [self._grown(trial, suspects) for trial in of_actions[:1]]
         unexplained = max([0, *(self._response_gain(trial.fault) for trial in of_actions)])
         trials = []
         for trial in self.ranked(quick._finalists(suspects)):
-            # The `Response` models single steps and cannot score these periods: give full credit.
+            # `ActionResponse` models single steps, so it cannot score these. They get full credit.
             is_stride = trial.fault.cause == "period" and trial.fault.amount in STRIDES
             gain = self._response_gain(trial.fault) if unexplained and not is_stride else np.inf
             credit = _SHARE_OF_RESPONSE * float(np.clip(gain, 0, unexplained))
@@ -78,7 +78,7 @@ class Search:
         return _best_first(map(self._trial, filter(_is_a_change, dict.fromkeys(faults))))
 
     def _trial(self, fault: Fault) -> Trial:
-        after = self.yardstick.measure_without(fault, self.motion, self.misfit)
+        after = self.dynamics.measure_without(fault, self.motion, self.misfit)
         gain = self.misfit.total - after.total
         if fault.is_in_actions:
             gain += self._response_gain(fault)
@@ -92,11 +92,11 @@ class Search:
 
     @cached_property
     def _forecast(self) -> Forecast:
-        return self.yardstick.response.forecast(self._sample)
+        return self.dynamics.response.forecast(self._sample)
 
     def _response_gain(self, fault: Fault) -> float:
         undone = fault.undo(self._sample)
-        after = self._forecast if fault.is_in_actions else self.yardstick.response.forecast(undone)
+        after = self._forecast if fault.is_in_actions else self.dynamics.response.forecast(undone)
         return self._forecast.misfit(self._sample.actions) - after.misfit(undone.actions)
 
     def _tuned(self, trial: Trial) -> Trial:

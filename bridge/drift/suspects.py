@@ -8,7 +8,7 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.drift.faults import Cause, Fault
-from bridge.drift.misfit import Misfit, Yardstick
+from bridge.drift.misfit import Dynamics, Misfit
 from bridge.drift.motion import Motion
 from bridge.drift.numbering import Numbering
 
@@ -19,9 +19,9 @@ _MOST_CONTROLS = 24
 _PERIODS = (1 / 8, 1 / 4, 1 / 2, 0.8, 1.25, 2, 3, 4, 8)
 
 
-def _blame(yardstick: Yardstick, misfit: Misfit) -> Array:
+def _blame(dynamics: Dynamics, misfit: Misfit) -> Array:
     """For each number and then each action row, how badly what depends on it fits."""
-    relations = yardstick.relations
+    relations = dynamics.relations
     excess = np.maximum(misfit.relations, 0)
     blamed: Array = excess @ relations.reads / (1 + relations.reads.sum(axis=0))
     np.add.at(blamed, relations.targets, excess / 2)
@@ -33,15 +33,15 @@ class Suspects:
     """Faults of each kind, in the numbers that fit worst."""
 
     def __init__(
-        self, numbering: Numbering, yardstick: Yardstick, motion: Motion, misfit: Misfit
+        self, numbering: Numbering, dynamics: Dynamics, motion: Motion, misfit: Misfit
     ) -> None:
-        self._numbering, self._yardstick, self._motion = numbering, yardstick, motion
-        count, blamed = len(numbering.numbers), _blame(yardstick, misfit)
+        self._numbering, self._dynamics, self._motion = numbering, dynamics, motion
+        count, blamed = len(numbering.numbers), _blame(dynamics, misfit)
         self._numbers: list[int] = sorted(np.argsort(-blamed[:count])[:_MOST_NUMBERS].tolist())
         by_blame = sorted(numbering.controls, key=lambda c: -blamed[count:][c.rows].max())
         self._controls = [control.rows for control in by_blame[:_MOST_CONTROLS]]
         self._singles = sorted(rows[0] for rows in self._controls if len(rows) == 1)
-        usual, found = yardstick.reference.step_sizes, motion.step_sizes
+        usual, found = dynamics.reference.step_sizes, motion.step_sizes
         is_known = (usual > 0) & (found > 0)
         self._ratios = np.where(is_known, found, 1) / np.where(is_known, usual, 1)
 
@@ -80,22 +80,22 @@ class Suspects:
                 yield _exchange(cause, one, other)
 
     def _of_one_number(self) -> Iterator[Fault]:
-        motion, yardstick = self._motion, self._yardstick
+        motion, dynamics = self._motion, self._dynamics
         for number in self._numbers:
             rows, ratio = (number,), float(self._ratios[number])
             yield Fault("sign", rows)
             yield from (Fault("scale", rows, factor) for factor in (ratio, 2, 1 / 2, 8, 1 / 8))
             if abs(np.log(ratio)) > 1:
                 yield Fault("scale", rows, -ratio)
-            found, usual = motion.before[number], yardstick.reference.before[number]
+            found, usual = motion.before[number], dynamics.reference.before[number]
             shifts = [np.median(found) - np.median(usual), usual.std(), -usual.std()]
-            if yardstick.has_starts and motion.starts.size:
-                shifts.append(np.median(motion.starts[number]) - yardstick.start_centres[number])
+            if dynamics.has_starts and motion.starts.size:
+                shifts.append(np.median(motion.starts[number]) - dynamics.start_centres[number])
             yield from (Fault("offset", rows, float(shift)) for shift in shifts)
 
     def _of_groups(self) -> Iterator[Fault]:
         """A position and its speed that change unit together still fit each other."""
-        logs, relations = np.log(self._ratios), self._yardstick.relations
+        logs, relations = np.log(self._ratios), self._dynamics.relations
         groups = [list(key) for key in self._numbering.keys.values()]
         strongest = np.abs(relations.coefficients[:, 1:]).argmax(axis=1) + 1
         partners = relations.sources(relations.terms[np.arange(len(strongest)), strongest, 0])
@@ -120,7 +120,7 @@ class Suspects:
 
     def _shifts(self) -> Iterator[Fault]:
         """Stretches of numbers that each look more like the one a fixed distance away."""
-        usual, found = _looks(self._yardstick.reference), _looks(self._motion)
+        usual, found = _signatures(self._dynamics.reference), _signatures(self._motion)
         count, stretches = len(usual), []
         in_place = np.abs(usual - found).sum(axis=1)
         for distance in (*range(1, count), *range(-1, -count, -1)):
@@ -161,8 +161,8 @@ def _exchange(cause: Cause, one: Sequence[int], other: Sequence[int]) -> Fault:
     return Fault.reordering(cause, dict(zip([*one, *other], [*other, *one], strict=True)))
 
 
-def _looks(motion: Motion) -> Array:
-    """`[numbers, 3]`: what tells numbers apart at a glance, on scales that add up fairly."""
+def _signatures(motion: Motion) -> Array:
+    """`[numbers, 3]`: each number's spread, step size and mean, on comparable scales."""
     spreads, means = motion.before.std(axis=1), motion.before.mean(axis=1)
     sizes = np.log(np.array([spreads, motion.step_sizes]) + 1e-4)
     return np.column_stack([*sizes, np.arcsinh(means / (spreads + 1e-4))])

@@ -1,5 +1,6 @@
 """Faults planted in running games, and healthy games that differ fairly from their reference."""
 
+import pickle
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +10,27 @@ import pytest
 
 import bridge
 from bridge.drift import diagnose
+from bridge.drift.misfit import Dynamics
 from bridge.spec import Box
 from bridge.traces import Trace
 from tests.drift.drones import changed, fly, moved, save_policy
 
 SAMPLES = Path(__file__).parents[2] / "sample_models"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def each_reference_is_learnt_once():
+    """Learning takes half of a diagnosis, and most tests here have the same reference."""
+    learnt = {}
+
+    def dynamics(*arguments):
+        if (key := pickle.dumps(arguments)) not in learnt:
+            learnt[key] = Dynamics(*arguments)
+        return learnt[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bridge.drift.judging.Dynamics", dynamics)
+        yield
 
 
 def fields(name, *indices):

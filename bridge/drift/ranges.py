@@ -21,7 +21,7 @@ _FAR_FACTOR, _FAR_DEVIATIONS = 12.0, 3.5
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class Ranges:
     """Each number's extremes, and the share of steps at which it was outside its space."""
 
     steps: int
@@ -30,7 +30,7 @@ class Levels:
     outside: Array
 
     @classmethod
-    def of(cls, playthrough: Playthrough, numbering: Numbering) -> "Levels":
+    def of(cls, playthrough: Playthrough, numbering: Numbering) -> "Ranges":
         values = playthrough.values
         slack = 1e-5 * (1 + np.nan_to_num(np.abs([numbering.lows, numbering.highs]), posinf=0))
         low, high = numbering.lows - slack[0], numbering.highs + slack[1]
@@ -51,15 +51,15 @@ class StillNumbers:
         stuck: The numbers that should have moved.
     """
 
-    def __init__(self, levels: Levels, healthy: Playthrough) -> None:
-        self._levels, self._healthy = levels, healthy.values
-        stuck = [row for row in levels.constants if self._is_stuck_at(row, row)]
-        # Another fault can keep a flag from ever being raised, but it cannot hold a speed still.
-        self._certain = [r for r in stuck if not _is_usual(levels.lowest[r], self._healthy[:, r])]
+    def __init__(self, ranges: Ranges, healthy: Playthrough) -> None:
+        self._ranges, self._healthy = ranges, healthy.values
+        stuck = [row for row in ranges.constants if self._is_stuck_at(row, row)]
+        # Another fault may leave a flag at its usual value. At any other value, it is stuck itself.
+        self._certain = [r for r in stuck if not _is_usual(ranges.lowest[r], self._healthy[:, r])]
         self.stuck = self._certain or stuck
 
     def allow(self, fault: Fault) -> bool:
-        """Whether `fault` accounts for every constant that needs it."""
+        """Whether `fault` accounts for every number that is certainly stuck."""
         return all(self._is_explained(row, fault) for row in self._certain)
 
     def _is_explained(self, row: int, fault: Fault) -> bool:
@@ -71,7 +71,7 @@ class StillNumbers:
         return is_filler or not self._is_stuck_at(row, fault.rows[fault.sources.index(row)])
 
     def _is_stuck_at(self, row: int, place: int) -> bool:
-        return _is_stuck(self._levels.lowest[row], self._levels.steps, self._healthy[:, place])
+        return _is_stuck(self._ranges.lowest[row], self._ranges.steps, self._healthy[:, place])
 
 
 def _is_stuck(value: float, steps: int, healthy: Array) -> bool:
@@ -92,26 +92,26 @@ def _is_usual(value: float, healthy: Array) -> bool:
     return bool((healthy == value).mean() >= _USUAL_VALUE_SHARE)
 
 
-def stuck(rows: list[int], levels: Levels, numbering: Numbering, evidence: str) -> Conclusion:
-    always = [f"{numbering.numbers[row]} is always {levels.lowest[row]:g}" for row in rows]
+def stuck(rows: list[int], ranges: Ranges, numbering: Numbering, evidence: str) -> Conclusion:
+    always = [f"{numbering.numbers[row]} is always {ranges.lowest[row]:g}" for row in rows]
     text = f"{named(always)}. {evidence}"
     if len(rows) == len(numbering.numbers) > 1:
         text = "No number ever changes. Check that the game computes each observation afresh."
     return Conclusion("stuck", [numbering.numbers[row] for row in rows], text)
 
 
-def judge_levels(
-    playthrough: Playthrough, levels: Levels, numbering: Numbering, normalizers: Normalizers
+def judge_ranges(
+    playthrough: Playthrough, ranges: Ranges, numbering: Numbering, normalizers: Normalizers
 ) -> Conclusion | None:
     """The gross faults that show with no reference."""
     means, stds = _statistics(numbering, normalizers)
-    values, is_known = levels.lowest, ~np.isnan(stds)
+    values, is_known = ranges.lowest, ~np.isnan(stds)
     # A flag or an idle sensor may well rest at 0 or 1. Only statistics can tell that it is neither.
     is_flag = np.isclose(stds**2, means * (1 - means), rtol=0.05, atol=1e-6)
     has_moved = is_known & ~is_flag & (stds > 1e-3 * (1 + np.abs(means)))
     is_odd = np.where(is_known, has_moved, (values != 0) & (values != 1))
-    is_frozen = len(levels.constants) == len(numbering.numbers) > 1 and not numbering.images
-    if rows := [row for row in levels.constants if is_odd[row] or is_frozen]:
+    is_frozen = len(ranges.constants) == len(numbering.numbers) > 1 and not numbering.images
+    if rows := [row for row in ranges.constants if is_odd[row] or is_frozen]:
         evidence = (
             "In training it varied."
             if has_moved[rows].all()
@@ -119,9 +119,9 @@ def judge_levels(
         )
         if np.count_nonzero(playthrough.ages == 0) == 1:
             evidence += " The trace shows one episode, in which a goal may well stay put."
-        return stuck(rows, levels, numbering, evidence)
+        return stuck(rows, ranges, numbering, evidence)
     return _against_statistics(
-        playthrough, levels, numbering, means, np.where(has_moved, stds, np.nan)
+        playthrough, ranges, numbering, means, np.where(has_moved, stds, np.nan)
     )
 
 
@@ -135,16 +135,16 @@ def _statistics(numbering: Numbering, normalizers: Normalizers) -> Array:
 
 
 def _against_statistics(
-    playthrough: Playthrough, levels: Levels, numbering: Numbering, means: Array, stds: Array
+    playthrough: Playthrough, ranges: Ranges, numbering: Numbering, means: Array, stds: Array
 ) -> Conclusion | None:
-    if levels.steps < LEAST_STEPS:
+    if ranges.steps < LEAST_STEPS:
         return None
-    is_long = levels.steps >= _LEAST_STEPS_FOR_NEVER
+    is_long = ranges.steps >= _LEAST_STEPS_FOR_NEVER
     values, sizes = playthrough.values, np.hypot(means, stds)
     factors = np.sqrt(np.mean(values**2, axis=0, dtype=float)) / sizes
-    largest = np.maximum(-levels.lowest, levels.highest) / sizes
-    widths = (levels.highest - levels.lowest) / stds
-    gaps = np.maximum(levels.lowest - means, means - levels.highest) / stds
+    largest = np.maximum(-ranges.lowest, ranges.highest) / sizes
+    widths = (ranges.highest - ranges.lowest) / stds
+    gaps = np.maximum(ranges.lowest - means, means - ranges.highest) / stds
     is_too_large = (factors > _FAR_FACTOR) & (widths > _FAR_FACTOR)
     is_too_small = is_long & (largest > 0) & (largest < 0.5 / _FAR_FACTOR)
     if rows := np.flatnonzero(is_too_large | is_too_small).tolist():
