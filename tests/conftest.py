@@ -28,8 +28,7 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
+def _needing_extras():
     """An extra that is not installed counts as any other missing tool."""
     try:
         return (yield)
@@ -37,6 +36,13 @@ def pytest_runtest_call():
         if error.code == "missing_extra":
             missing(str(error))
         raise
+    except ModuleNotFoundError as error:
+        if error.name in ("torch", "stable_baselines3"):
+            missing(str(error))
+        raise
+
+
+pytest_runtest_setup = pytest_runtest_call = pytest.hookimpl(wrapper=True)(_needing_extras)
 
 
 @pytest.fixture
@@ -48,6 +54,9 @@ def cli(capsys):
         with pytest.raises(SystemExit) as exit_info:
             main([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
+        # A test that hides an extra on purpose gets another reason.
+        if "cannot be imported (No module named" in err:
+            missing(err.strip())
         return SimpleNamespace(code=exit_info.value.code or 0, out=out, err=err)
 
     return run
