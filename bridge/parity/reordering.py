@@ -13,7 +13,12 @@ _Column = tuple[str, int]
 
 
 def order_of(spec: Spec) -> Order:
-    return tuple(action.name for action in spec.actions)
+    """The order in which the outputs hold the actions. A Spec may list them in the game's."""
+    listed = tuple(action.name for action in spec.actions)
+    if reordered_actions(spec, listed) == spec.actions:
+        return listed
+    by_column = sorted(spec.actions, key=lambda action: (action.output, min(action.columns)))
+    return tuple(action.name for action in by_column)
 
 
 def reorder(spec: Spec, order: Order) -> Spec:

@@ -25,6 +25,13 @@ def test_reordering_gives_what_the_reader_gives_for_that_order(name):
         assert reorder(policy.spec, order).actions == read.spec.actions
 
 
+def test_the_order_is_the_outputs_where_the_game_lists_its_actions_otherwise():
+    spec = Case("rllib-lstm-dict").load().spec
+    assert list(spec.action_spaces.leaves) == ["steer", "jump"]
+    assert order_of(spec) == ("jump", "steer")  # RLlib sorts a Dict's keys
+    assert set(reorder(spec, order_of(spec)).actions) == set(spec.actions)
+
+
 @pytest.mark.parametrize(
     ("width", "before", "after"),
     [
