@@ -192,8 +192,8 @@ class Checker:
             self.mask_needs = {name: need for name, need in needs.items() if need == "required"}
             warn_user(
                 f"masks: the network takes one for {listing(missing)}, but got none, so it may "
-                "make choices that training forbade. Pass the masks. If training used none, give "
-                'the action "masks": "optional" in the sidecar.'
+                "make choices that training forbade. Pass the masks. If training used none, run "
+                "`policy-bridge init MODEL --optional-masks`."
             )
 
     def _unmaskable(self, name: object) -> BridgeError:

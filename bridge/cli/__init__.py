@@ -86,7 +86,7 @@ def main(arguments: list[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         _refuse_split_json(sys.argv[1:] if arguments is None else arguments)
-        with _plain_warnings(), _unwinding_on_sigterm():
+        with _plain_warnings(), _unwinding_on_signals():
             _command()(arguments, prog_name="policy-bridge")
     except BridgeError as error:
         warn(f"error: {error}")
@@ -118,18 +118,21 @@ def _plain_warnings() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """Leave as for Ctrl-C, so that no partial file stays behind. `serve` sets its own handler."""
+def _unwinding_on_signals() -> Iterator[None]:
+    """Leave as for Ctrl-C, so that no partial file stays behind. `serve` sets its own handlers."""
 
     def stop(number: int, _: object) -> None:
-        warn("error: stopped by SIGTERM. No file was left half written.")
+        with contextlib.suppress(OSError):  # after SIGHUP the terminal is gone
+            warn(f"error: stopped by {signal.Signals(number).name}. No file was left half written.")
         sys.exit(128 + number)
 
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    earlier = signal.signal(signal.SIGTERM, stop)
+    numbers = [signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
+    is_main = threading.current_thread() is threading.main_thread()
+    earlier = {number: signal.signal(number, stop) for number in numbers if is_main}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, earlier)
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

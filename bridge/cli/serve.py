@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import json
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,8 +12,8 @@ import typer
 
 from bridge.cli import options
 from bridge.cli.output import say, say_json, warn
-from bridge.errors import BridgeError
-from bridge.files import write_atomically
+from bridge.errors import BridgeError, warn_user
+from bridge.files import back_up, parse_json, read_text, write_atomically
 from bridge.wire import DEFAULT_ADDRESS, TOKEN_VARIABLE
 
 if TYPE_CHECKING:
@@ -99,7 +101,7 @@ def serve(
     except BridgeError as error:
         if ready_file is not None:
             with contextlib.suppress(BridgeError):
-                write_atomically(ready_file, json.dumps({"error": str(error)}) + "\n")
+                _write_ready_file(ready_file, {"error": str(error)})
         raise
     if any(recording.failed for recording in running.recordings):
         raise typer.Exit(1)
@@ -145,7 +147,21 @@ def _announce(running: "Launched", ready_file: Path | None, *, as_json: bool) ->
             say(f"{name}: {running.models[name]}, revision {scheduler.served.policy.revision}")
         say(f"Listening on {server.address}. Press Ctrl-C to stop.")
     if ready_file is not None:
-        write_atomically(ready_file, json.dumps(ready) + "\n")
+        _write_ready_file(ready_file, ready)
+
+
+def _write_ready_file(path: Path, facts: Mapping[str, object]) -> None:
+    if os.path.isfile(path) and path.stat().st_size and not _is_ready_file(path):  # noqa: PTH113
+        warn_user(f"{path} was no ready file, so it is kept as {back_up(path)}.")
+    write_atomically(path, json.dumps(facts) + "\n")
+
+
+def _is_ready_file(path: Path) -> bool:
+    try:
+        facts = parse_json(read_text(path), str(path))
+    except BridgeError:
+        return False
+    return isinstance(facts, dict) and set(facts) in ({"error"}, {"address", "policies"})
 
 
 def _log(text: str) -> None:

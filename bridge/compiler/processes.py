@@ -64,6 +64,8 @@ def _run(command: list[str], folder: Path | None) -> subprocess.CompletedProcess
     return subprocess.run(
         command,
         cwd=folder,
+        # A compiler that is stopped leaves its own files, which then go with our folder.
+        env=folder and {**os.environ, "TMPDIR": str(folder.absolute())},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -10,6 +10,7 @@ from bridge.decoding.decoder import Decoder
 from bridge.errors import BridgeError, warn_user
 from bridge.files import StrPath, as_path
 from bridge.loading import open_policy, unlabelled
+from bridge.loading.stored import warn_if_left_behind
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.rename import rename_actions
 from bridge.spec import Spec
@@ -47,6 +48,7 @@ def spec_at(path: Path, given: LoadArguments) -> Spec:
         return open_policy(path, given).spec
     try:
         spec = read_sidecar(path)
+        warn_if_left_behind(path)
         for slip in action_slips(spec):
             warn_user(f"{path}: {slip}")
         renamed = rename_actions(spec, unlabelled(given), "a sidecar")

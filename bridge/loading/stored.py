@@ -1,9 +1,11 @@
 """Choosing between the sidecar beside a model and the one embedded in it."""
 
+import contextlib
+from pathlib import Path
 from typing import NamedTuple
 
 from bridge.errors import BridgeError, listing, warn_user
-from bridge.models import Model
+from bridge.models import Model, open_model
 from bridge.readers import read_spec
 from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import Spec, sidecar
@@ -59,6 +61,20 @@ def stored_spec(model: Model) -> Stored | None:
     for slip in _own_slips(model, spec, embedded):
         warn_user(f"{path}: {slip}")
     return Stored(spec, f"the sidecar {path}")
+
+
+def warn_if_left_behind(path: Path) -> None:
+    """For a sidecar that is named alone, although another export has replaced its model."""
+    model_path = path.with_name(path.name.removesuffix(sidecar.SUFFIX) + ".onnx")
+    spec, origin = sidecar.read_with_origin(path)
+    with contextlib.suppress(BridgeError):  # it may well have no model
+        embedded = embedded_spec(open_model(model_path)) if origin else None
+        is_stale = embedded and origin != sidecar.fingerprint(embedded.spec)
+        if embedded and is_stale and (differing := sidecar.differences(spec, embedded.spec)):
+            warn_user(
+                f"{path} was written for another export than {model_path.name}, and differs from "
+                f"it in {listing(differing)}. `policy-bridge init MODEL --force` replaces it."
+            )
 
 
 def warn_if_set_aside(model: Model, used: Spec) -> None:

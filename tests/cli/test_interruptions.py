@@ -14,16 +14,21 @@ CASE = Case("rslrl-mlp")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process with no signal")
-def test_sigterm_while_baking_leaves_no_partial_file(cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_while_baking_leaves_no_partial_file(cli, tmp_path, monkeypatch, name):
+    number = signal.Signals[name]
+    if signal.getsignal(number) == signal.SIG_IGN:
+        pytest.skip("the tests run under nohup")
+
     def stopped(descriptor):
         assert list(tmp_path.iterdir())
         # Unhandled, the signal would end the tests too.
-        assert callable(signal.getsignal(signal.SIGTERM))
-        signal.raise_signal(signal.SIGTERM)
+        assert callable(signal.getsignal(number))
+        signal.raise_signal(number)
 
     monkeypatch.setattr(os, "fsync", stopped)
     result = cli("bake", CASE.model, "-o", tmp_path / "baked.onnx")
-    assert (result.code, "stopped by SIGTERM" in result.err) == (143, True)
+    assert (result.code, f"stopped by {name}" in result.err) == (128 + number, True)
     assert list(tmp_path.iterdir()) == []
 
 

@@ -91,6 +91,13 @@ def test_bad_input_is_named(cli, arguments, words):
     assert words in result.err
 
 
+def test_a_ready_file_replaces_an_earlier_one_and_keeps_any_other(cli, tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    for _ in range(2):
+        assert cli("serve", "absent.onnx", *ANY_PORT, "--ready-file", tmp_path / "notes").code == 2
+    assert [path.read_text() for path in tmp_path.glob("*.bak*")] == ["mine"]
+
+
 def test_names_come_from_stems_unless_given(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("lr=0.1.onnx").touch()

@@ -74,6 +74,16 @@ def test_a_command_notices_a_model_that_was_copied_over_another(cli, first, seco
     assert "first.bridge.json differs" in result.err
 
 
+def test_a_stale_sidecar_that_is_named_alone_is_noticed(cli, first, second):
+    command = "decode", sidecar.sidecar_path(first), "--logits", "[1]"
+    assert cli(*command).err == ""
+    shutil.copy(second, first)
+    assert "written for another export than first.onnx" in cli(*command).err
+    assert cli("init", first, "--force").code == 0
+    cured = cli(*command)
+    assert (json.loads(cured.out), cured.err) == ({"a": [5]}, "")
+
+
 def test_an_edit_for_this_model_wins_with_no_word(first):
     edit(first, widen)
     assert quiet_action(first) == 8

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import warnings
 
 import msgspec
@@ -53,6 +54,15 @@ def test_a_network_that_takes_masks_warns_once_when_it_gets_none(call, warned):
     (warning,) = warned
     assert "takes one for 'discrete'" in str(warning.message)
     assert (warning.category, warning.filename) == (UserWarning, __file__)
+
+
+def test_the_command_that_the_warning_names_ends_it(cli, tmp_path, warned):
+    model = MASKED.copy_to(tmp_path).model
+    bridge.load(model).act(MASKED.part("obs", 0))
+    (command,) = re.findall("`policy-bridge (.+)`", str(warned.pop().message))
+    assert cli(*(model if word == "MODEL" else word for word in command.split())).code == 0
+    bridge.load(model).act(MASKED.part("obs", 0))
+    assert not warned
 
 
 def test_no_warning_where_masks_are_optional_or_no_part_of_the_network(warned):
