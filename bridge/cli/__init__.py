@@ -6,7 +6,6 @@ import io
 import itertools
 import signal
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Annotated
@@ -29,6 +28,7 @@ from bridge.cli.play import play
 from bridge.cli.serve import keygen, serve
 from bridge.cli.watch import watch
 from bridge.errors import BridgeError, quotes_removed
+from bridge.server.lifetime import handling_termination
 
 BAD_INPUT = 2
 
@@ -86,7 +86,7 @@ def main(arguments: list[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         _refuse_split_json(sys.argv[1:] if arguments is None else arguments)
-        with _plain_warnings(), _unwinding_on_signals():
+        with _plain_warnings(), handling_termination(_unwind):
             _command()(arguments, prog_name="policy-bridge")
     except BridgeError as error:
         warn(f"error: {error}")
@@ -117,22 +117,8 @@ def _plain_warnings() -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def _unwinding_on_signals() -> Iterator[None]:
+def _unwind(number: int, _: object) -> None:
     """Leave as for Ctrl-C, so that no partial file stays behind. `serve` sets its own handlers."""
-
-    def stop(number: int, _: object) -> None:
-        with contextlib.suppress(OSError):  # after SIGHUP the terminal is gone
-            warn(f"error: stopped by {signal.Signals(number).name}. No file was left half written.")
-        sys.exit(128 + number)
-
-    numbers = [signal.SIGTERM]
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
-        numbers.append(signal.SIGHUP)
-    is_main = threading.current_thread() is threading.main_thread()
-    earlier = {number: signal.signal(number, stop) for number in numbers if is_main}
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+    with contextlib.suppress(OSError):  # after SIGHUP the terminal is gone
+        warn(f"error: stopped by {signal.Signals(number).name}. No file was left half written.")
+    sys.exit(128 + number)

@@ -14,19 +14,24 @@ from bridge.errors import BridgeError
 _POLL_SECONDS = 0.2
 
 
-@contextlib.contextmanager
-def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
+def stopping_on_signals(stop: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
     """The first Ctrl-C or SIGTERM calls `stop`; a second ends the process at once."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if sys.platform == "win32":
-        numbers.append(signal.SIGBREAK)
-    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup, keep ignoring it
-        numbers.append(signal.SIGHUP)
 
     def handle(number: int, frame: object) -> None:
         signal.signal(number, signal.SIG_DFL)
         stop()
 
+    return handling_termination(handle, signal.SIGINT)
+
+
+@contextlib.contextmanager
+def handling_termination(handle: Callable[[int, object], None], *others: int) -> Iterator[None]:
+    """Handle the signals that ask a process to end, and `others`. Only the main thread can."""
+    numbers = [signal.SIGTERM, *others]
+    if sys.platform == "win32":
+        numbers.append(signal.SIGBREAK)
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup, keep ignoring it
+        numbers.append(signal.SIGHUP)
     is_main = threading.current_thread() is threading.main_thread()
     previous = {number: signal.signal(number, handle) for number in numbers if is_main}
     try:
