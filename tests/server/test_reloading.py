@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import bridge
+from benchmarks.harness import dense_export
 from bridge.server import reloading, sources
 from bridge.server.reloading import Reloader
 from bridge.server.sources import Source
@@ -260,6 +261,29 @@ def test_a_large_model_lives_in_a_process_that_ends_when_it_is_replaced(
     options = {"masks": {"pedal": np.eye(3)[[2]]}, "state": np.ones((1, 32)), "seed": 1}
     there, here = (policy.step(OBS[:1], **options) for policy in (server.client, new))
     np.testing.assert_equal((there.actions, there.state), (here.actions, here.state))
+
+
+@pytest.mark.slow
+def test_three_reloads_of_a_large_model_leave_the_memory_as_it_was(tmp_path):
+    sizes, model = (512, 2400, 2400, 2176, 32), tmp_path / "large.onnx"  # 49 MB
+    space = '{"type": "box", "shape": [32], "low": -1, "high": 1}'
+    shutil.move(dense_export(sizes), model)
+    with (
+        serving(model, "--action-space", space, "--watch") as server,
+        bridge.connect(server.address, timeout=PATIENCE) as client,
+    ):
+        process = psutil.Process(server.process.pid)
+
+        def memory():
+            with contextlib.suppress(psutil.NoSuchProcess):  # a replaced model's, as it ends
+                return sum(each.memory_info().rss for each in (process, *process.children()))
+
+        first = memory()
+        for seed in (1, 2, 3):
+            shutil.move(dense_export(sizes, seed), model)
+            old = client.revision
+            wait_until(lambda old=old: client.step(np.zeros((1, 512))).revision != old)
+        wait_until(lambda: (now := memory()) and now < 1.2 * first, "the memory to be returned")
 
 
 @pytest.mark.parametrize("is_file_whole", [True, False])
