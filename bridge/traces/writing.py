@@ -52,8 +52,7 @@ class TraceWriter:
         with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.path.parent).close()
-            if self.path.is_file() and not self.path.stat().st_size:
-                self.path.unlink(missing_ok=True)  # a placeholder, as mktemp makes
+            self._has_placeholder = _is_placeholder(self.path)
 
     def add(
         self,
@@ -106,6 +105,8 @@ class TraceWriter:
         path = self.path
         if self._sink_type is LineSink and (path.is_fifo() or path.is_char_device()):
             return FileIO(path, "w")  # another program reads the lines as they come
+        if self._has_placeholder and _is_placeholder(path):
+            return FileIO(path, "w+")
         if not self._new_name:
             return _create_first(_vacating(path))
         numbered = (variant(path, str(number)) for number in itertools.count(2))
@@ -153,6 +154,11 @@ def write_trace(path: StrPath, trace: Trace) -> None:
 def variant(path: Path, label: str) -> Path:
     """`run.npz` becomes `run.LABEL.npz`."""
     return path.with_name(f"{path.stem}.{label}{path.suffix}")
+
+
+def _is_placeholder(path: Path) -> bool:
+    """An empty file, as mktemp makes, or a link to one that is yet to be. Its maker may hold it."""
+    return path.stat().st_size == 0 if path.is_file() else path.is_symlink() and not path.exists()
 
 
 def _create_first(names: Iterator[Path]) -> FileIO:

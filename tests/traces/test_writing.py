@@ -120,6 +120,24 @@ def test_two_recorders_of_one_name_both_keep_their_steps(tmp_path, name):
     assert f"kept as {name}.bak" in str(warned[0].message)
 
 
+def test_an_empty_file_that_its_maker_holds_open_is_written_in_place(tmp_path):
+    with (tmp_path / "t.jsonl").open("w+") as held:
+        with TraceWriter(held.name) as writer:
+            writer.add({"x": [1.0]}, {"a": [7]})
+        assert json.loads(held.read())["action/a"] == 7
+    assert [path.name for path in tmp_path.iterdir()] == ["t.jsonl"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a link needs a privilege on Windows")
+@FORMATS
+def test_a_link_to_a_file_that_is_yet_to_be_is_followed(tmp_path, suffix):
+    (link := tmp_path / f"latest{suffix}").symlink_to(f"first{suffix}")
+    with TraceWriter(link) as writer:
+        writer.add({"x": [1.0]}, {"a": [7]})
+    assert link.is_symlink()
+    assert read_trace(tmp_path / f"first{suffix}").actions["a"].tolist() == [7]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can write a file with no name")
 def test_a_kill_while_packing_would_leave_only_the_recording(tmp_path, monkeypatch):
     try:
