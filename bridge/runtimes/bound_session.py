@@ -147,11 +147,11 @@ class BoundSession:
         if squares < self._usual_squares:
             return True
         # A logit may be huge or infinite, as masked ones are. Nothing else may be infinite.
-        if isnan(squares) or not all(map(all_finite, self._never_infinite)):
+        if isnan(squares) or (squares == inf and not all(map(all_finite, self._never_infinite))):
             return False
-        for field, buffer in self._images:
-            field.check(buffer, unbatched=False)  # warns of pixels up to 255
-        self._usual_squares = 4 * squares  # other numbers were large, and will be again
+        for field, image in self._images:
+            if vdot(image, image) > field.usual_square * image.size:
+                field.check(image, unbatched=False)  # warns of pixels up to 255
         return True
 
 

@@ -112,7 +112,7 @@ def test_pixels_of_0_to_255_warn_once_even_after_black_frames(call, warned):
     policy, obs, masks = VISUAL.load(), VISUAL.part("obs", 0), {"discrete": np.ones(3, bool)}
     image, vector = obs["obs_0"], obs["obs_1"]
     for fair in (0 * image, image, np.ones_like(image), 1.5 * image):
-        call(policy, {"obs_0": fair, "obs_1": vector + 100}, masks)
+        call(policy, {"obs_0": fair, "obs_1": vector + 1e5}, masks)
     assert not warned
     for _ in range(3):
         call(policy, obs | {"obs_0": np.round(255 * image)}, masks)
