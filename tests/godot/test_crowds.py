@@ -167,6 +167,14 @@ def test_a_set_action_that_cannot_be_called_is_reported(game, peer):
     assert "'set_action'" in error
 
 
+def test_an_agent_that_is_freed_while_it_observes_is_asked_nothing_more(game, peer):
+    game.start(address=peer.address)
+    game.add("a", "reciter", literal="[10, 10]")
+    game.add("b", "vanisher")
+    tick = game.tick()
+    assert (said(tick), list(tick.actions), tick.fallbacks) == ([10], ["a"], [])
+
+
 def test_a_large_crowd_that_decides_in_halves_acts_and_falls_back_as_one(game, models):
     """Agents 0 to 199 are the first half. The even ones run a step ahead of the odd ones."""
 

@@ -21,7 +21,7 @@ const _WEIGHT_EXTENSIONS: Array[String] = ["data", "onnx_data", "bin", "weights"
 const _POLL_MSEC := 20
 const _MADE_WITH_FLAGS := (
 	"It was compiled with flags (%s). Compile it yourself with those, "
-	+ "or keep them in a sidecar with `policy-bridge init`."
+	+ "or keep them in a sidecar with `policy-bridge init` and compile it once without them."
 )
 
 var script_path: String

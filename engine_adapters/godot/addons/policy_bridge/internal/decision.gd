@@ -79,7 +79,8 @@ func _observe(is_in_turn: bool) -> void:
 			continue
 		var observed: Variant = node.get_obs()
 		if has_more_to_ask:
-			if (needs_care or node.get_done()) and not _admit(row):
+			# get_obs() may have freed it.
+			if not node or ((needs_care or node.get_done()) and not _admit(row)):
 				_leave_out(row)
 				continue
 		if is_lone_vector:
