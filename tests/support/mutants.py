@@ -7,9 +7,13 @@ import json
 import flatbuffers
 import numpy as np
 import onnx
-from ai_edge_litert import schema_py_generated as tflite_schema
 
+from bridge.extras import import_extra
 from tests.support.corpus import Case
+
+
+def tflite_schema():
+    return import_extra("ai_edge_litert.schema_py_generated", extra="tflite", purpose="This test")
 
 
 class Mutant:
@@ -27,7 +31,7 @@ class Mutant:
 
     @contextlib.contextmanager
     def flatbuffer(self):
-        model = tflite_schema.ModelT.InitFromPackedBuf(self.case.model.read_bytes(), 0)
+        model = tflite_schema().ModelT.InitFromPackedBuf(self.case.model.read_bytes(), 0)
         yield model
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
@@ -93,8 +97,8 @@ def float_port(name, shape):
 
 def set_operator(model, index, kind):
     """Make an operator of a TFLite model's first subgraph into the builtin `kind`."""
-    code = tflite_schema.OperatorCodeT()
-    code.builtinCode = getattr(tflite_schema.BuiltinOperator, kind)
+    code = tflite_schema().OperatorCodeT()
+    code.builtinCode = getattr(tflite_schema().BuiltinOperator, kind)
     code.deprecatedBuiltinCode = min(code.builtinCode, 127)
     code.customCode = b"RandomUniformInt" if kind == "CUSTOM" else None
     model.operatorCodes.append(code)
@@ -105,7 +109,7 @@ def set_operator(model, index, kind):
 
 def operators_of(model, kind):
     """The operators of one builtin kind in a TFLite model's first subgraph."""
-    wanted = getattr(tflite_schema.BuiltinOperator, kind)
+    wanted = getattr(tflite_schema().BuiltinOperator, kind)
     codes = [max(c.builtinCode, c.deprecatedBuiltinCode) for c in model.operatorCodes]
     return [op for op in model.subgraphs[0].operators if codes[op.opcodeIndex] == wanted]
 
