@@ -2,6 +2,7 @@
 
 import ast
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -99,8 +100,9 @@ def test_the_promised_members_exist():
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/exporters/robots.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
-    for folder in ("sample_models", "tests"):
-        (tmp_path / folder).symlink_to(ROOT / folder, target_is_directory=True)
+    # Copies, since a link needs a privilege on Windows.
+    for folder in ("sample_models", "tests/corpus"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
     examples = [code for kind, code in CODE_BLOCK.findall(text_of(ROOT / page)) if kind == "python"]
     assert examples
