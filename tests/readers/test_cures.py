@@ -12,7 +12,7 @@ from bridge import BridgeError
 from tests.support import recipes
 from tests.support.corpus import Case
 from tests.support.mutants import Mutant
-from tests.support.recipes import box, ordered
+from tests.support.spaces import box, ordered
 
 
 def renamed(old, new):

@@ -12,7 +12,7 @@ from bridge.loading import arguments_from_flags, open_policy
 from tests.support import recipes
 from tests.support.corpus import Case
 from tests.support.mutants import Mutant
-from tests.support.recipes import box, ordered
+from tests.support.spaces import box, ordered
 
 TWO, THREE = spaces.Discrete(2), spaces.Discrete(3)
 

@@ -13,7 +13,8 @@ from bridge import BridgeError
 from tests.support import recipes
 from tests.support.corpus import Case
 from tests.support.mutants import Mutant
-from tests.support.recipes import Wrapper, box, ordered
+from tests.support.recipes import Wrapper
+from tests.support.spaces import box, ordered
 
 TWO, THREE = spaces.Discrete(2), spaces.Discrete(3)
 

@@ -7,7 +7,7 @@ import bridge
 from bridge import BridgeError
 from tests.support.corpus import Case
 from tests.support.mutants import Mutant
-from tests.support.recipes import box, ordered
+from tests.support.spaces import box, ordered
 
 # The ports of a recurrent TensorFlow export. It picks the choice after its last one in each
 # branch, and its memory sums its observations.

@@ -17,7 +17,8 @@ from tests.support import recipes
 from tests.support.corpus import Case
 from tests.support.graphs import save_echo, save_graph
 from tests.support.mutants import Mutant
-from tests.support.recipes import Wrapper, box
+from tests.support.recipes import Wrapper
+from tests.support.spaces import box
 
 OBS = torch.randn(64, 4, generator=torch.Generator().manual_seed(0))
 

@@ -7,7 +7,7 @@ import yaml
 from bridge import BridgeError
 from tests.support.corpus import Case, cases
 from tests.support.mutants import Mutant
-from tests.support.recipes import box, ordered
+from tests.support.spaces import box, ordered
 
 NUMBERED, DYNAMO = "protomotions-actor-dropped-input", "protomotions-actor-dynamo"
 PIPELINE = "protomotions-unified-library"

@@ -16,7 +16,7 @@ from bridge.readers import settings_hint
 from tests.support.corpus import Case
 from tests.support.graphs import save_graph
 from tests.support.mutants import Mutant, float_port
-from tests.support.recipes import box, ordered
+from tests.support.spaces import box, ordered
 
 UNITREE, MJLAB = Case("unitree-deploy"), Case("mjlab-metadata")
 JOINTS = ["RF_hip", "RF_knee", "LF_hip", "LF_knee", "waist", "tail"]

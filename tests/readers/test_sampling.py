@@ -18,7 +18,7 @@ import bridge
 from bridge import BridgeError
 from tests.support import recipes
 from tests.support.corpus import Case
-from tests.support.recipes import box
+from tests.support.spaces import box
 
 DRAWS = 20_000
 EXACT_GAP, SAMPLED_GAP = 0.02, 0.03

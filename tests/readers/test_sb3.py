@@ -13,7 +13,8 @@ from bridge import BridgeError
 from tests.support import recipes
 from tests.support.corpus import Case
 from tests.support.mutants import Mutant
-from tests.support.recipes import actor, box, ordered, two_heads, whole_policy
+from tests.support.recipes import actor, two_heads, whole_policy
+from tests.support.spaces import box, ordered
 
 VECTOR = box(7, low=-3, high=3)
 BOUNDED = box(2, low=[0, -0.3], high=[5, 0.2])

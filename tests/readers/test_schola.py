@@ -8,7 +8,7 @@ import bridge
 from bridge import BridgeError
 from tests.support import recipes
 from tests.support.corpus import Case
-from tests.support.recipes import box, ordered
+from tests.support.spaces import box, ordered
 
 IMAGE = spaces.Box(0, 255, (36, 38, 3), np.uint8)
 

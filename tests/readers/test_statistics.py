@@ -15,7 +15,7 @@ from bridge import BridgeError
 from tests.support import recipes
 from tests.support.corpus import Case
 from tests.support.graphs import save_echo
-from tests.support.recipes import box, ordered
+from tests.support.spaces import box, ordered
 
 WIDE = box(3, low=-50, high=50)
 

@@ -14,15 +14,6 @@ class _Spaces(gymnasium.Env):
         self.observation_space, self.action_space = observation_space, action_space
 
 
-def box(*shape, low=-1.0, high=1.0):
-    bounds = (np.broadcast_to(np.float32(bound), shape) for bound in (low, high))
-    return spaces.Box(*bounds)
-
-
-def ordered(**members):
-    return spaces.Dict(list(members.items()))
-
-
 def make(algorithm, observation_space, action_space, *, shaken=True, policy_kwargs=None, **options):
     """An untrained learner. `shaken` moves its weights far enough for actions to vary."""
     kind = "MultiInputPolicy" if isinstance(observation_space, spaces.Dict) else "MlpPolicy"

@@ -12,7 +12,7 @@ from bridge.weights import read_weights
 from tests.support import recipes
 from tests.support.corpus import Case
 from tests.support.mutants import Mutant
-from tests.support.recipes import box
+from tests.support.spaces import box
 
 SPACE = box(3, low=-9, high=9)
 
