@@ -5,9 +5,12 @@ small policy does. This module is worth keeping only while `python -m benchmarks
 15% faster than pyzmq; docs/performance.md has the figure.
 """
 
+import os
+import select
 import socket
 import struct
 import sys
+from time import perf_counter
 
 from bridge.errors import BridgeError, brief
 from bridge.limits import MAX_MESSAGE_BYTES
@@ -27,11 +30,15 @@ _CHUNK_BYTES = 2**16
 _MAX_FRAME_BYTES = 4 * MAX_MESSAGE_BYTES  # extras can make a reply larger than any request
 _CONNECT_SECONDS = 1.0
 
+_STAY_AWAKE_SECONDS = 0.0005
+_MOST_SLEEPS = 256
+
 
 class ZmtpConnection:
     def __init__(self, address: Address, timeout: float, time_left: TimeLeft) -> None:
         self._address = address
         self._unread = bytearray()
+        self._sleeps_left = self._sleeps_after_miss = 0
         try:
             self._socket = _connect(address, min(time_left(), _CONNECT_SECONDS))
         except (OSError, UnicodeError) as error:
@@ -61,6 +68,7 @@ class ZmtpConnection:
 
     def receive(self, time_left: TimeLeft) -> bytes:
         if not self._unread:
+            self._stay_awake()
             # Nearly always, one read brings the envelope and one whole frame.
             data = self._read_some(time_left)
             if data[:3] == _SHORT_FRAME_START and 4 < len(data) == 4 + data[3]:
@@ -81,6 +89,27 @@ class ZmtpConnection:
 
     def close(self) -> None:
         self._socket.close()
+
+    def _stay_awake(self) -> None:
+        """Look for the reply for a moment, since waking a core can take a quarter of a quick call.
+
+        With a slow server that is wasted, and on a busy machine it delays the call, so after a miss
+        the next calls sleep at once: more of them, the more often it misses.
+        """
+        if sys.platform != "linux":
+            return
+        if self._sleeps_left:
+            self._sleeps_left -= 1
+            return
+        watch, end = select.poll(), perf_counter() + _STAY_AWAKE_SECONDS
+        watch.register(self._socket, select.POLLIN)
+        while not watch.poll(0) and perf_counter() < end:
+            os.sched_yield()  # the server may be waiting for this core
+        if perf_counter() < end:
+            self._sleeps_after_miss = max(self._sleeps_after_miss - 1, 0)
+        else:
+            self._sleeps_after_miss = min(2 * self._sleeps_after_miss + 4, _MOST_SLEEPS)
+            self._sleeps_left = self._sleeps_after_miss
 
     def _shake_hands(self, time_left: TimeLeft) -> None:
         # Only the signature at first. A CURVE server hangs up on a whole NULL greeting before it

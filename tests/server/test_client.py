@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -186,6 +187,18 @@ def test_silent_server_the_deadline_passes_and_the_error_names_the_endpoint(list
         with pytest.raises(bridge.BridgeError, match=f"{address} did not answer") as refusal:
             bridge.connect(address, timeout=0.1)
     assert refusal.value.code == "timeout"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the client always sleeps")
+def test_it_seldom_stays_awake_for_a_slow_server(monkeypatch):
+    local, calls, awake_in = PLAIN.load(), [], set()
+    step = local.step
+    local.step = lambda *given, **options: time.sleep(0.002) or step(*given, **options)
+    monkeypatch.setattr(os, "sched_yield", lambda: awake_in.add(len(calls)))
+    with running(local) as server, connect(server) as policy:
+        for _ in range(100):
+            calls.append(policy.act(ONE))
+    assert 1 <= len(awake_in) <= 6
 
 
 def test_after_a_timeout_it_works_again_and_drops_the_late_reply():
