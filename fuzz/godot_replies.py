@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.conformance.driver import RefusalError, eventually, running_driver
+from tests.conformance.driver import UNREADABLE, RefusalError, eventually, running_driver
 from tests.conformance.drivers.godot import command
 from tests.conformance.peer import HANDSHAKE, Connection, ScriptedPeer, X, Y, message
 from tests.support.godot import complaints
@@ -100,7 +100,9 @@ def _session(driver, mutator, outcomes):
                 outcomes[_outcome(other.step, obs)[0]] += 1
                 other.close()
         peer.description = describe
-        assert eventually(client.step, obs, reset=[0])[Y].tolist() == obs[X]
+        # It may have reconnected just as the handshake was spoilt.
+        step = eventually(client.step, obs, reset=[0], despite={*UNREADABLE, "unauthorized"})
+        assert step[Y].tolist() == obs[X]
         client.close()
 
 

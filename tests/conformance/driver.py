@@ -102,14 +102,14 @@ def refusal(call, *arguments, **options):
     return caught.value
 
 
-def eventually(call, *arguments, **options):
-    """The call's result, tried again while the client reports its server away."""
+def eventually(call, *arguments, despite=SERVER_AWAY, **options):
+    """The call's result, tried again while it is refused with one of these codes."""
     deadline = time.monotonic() + PATIENT
     while True:
         try:
             return call(*arguments, **options)
         except RefusalError as error:
-            if error.code not in SERVER_AWAY or time.monotonic() > deadline:
+            if error.code not in despite or time.monotonic() > deadline:
                 raise
         time.sleep(0.02)
 

@@ -25,6 +25,7 @@ from tests.conformance.peer import (
     greeting,
     message,
 )
+from tests.support.servers import wait_until
 
 ACTION = f"action/{Y}"
 CPP = pytest.param(cpp, id="cpp", marks=pytest.mark.cpp)
@@ -230,6 +231,14 @@ def test_a_peer_that_turns_the_client_down_is_quoted(connect, peer, reason):
     peer.handshake = REFUSALS[reason]
     error = refusal(eventually, connect, peer.address, timeout=HASTY)
     assert reason in error.message
+
+
+def test_a_client_that_was_turned_down_on_reconnecting_tries_again(connect, peer):
+    client = eventually(connect, peer.address, timeout=HASTY)
+    peer.handshake, peer.respond = REFUSALS["PLAIN"], lambda to, reply: to.hang_up()
+    wait_until(lambda: "PLAIN" in refusal(echo, client).message)
+    peer.handshake, peer.respond = HANDSHAKE, Connection.answer
+    assert eventually(echo, client, despite={*UNREADABLE, "unauthorized"}) == 10
 
 
 def test_a_real_curve_server_is_named_as_the_reason(connect):
