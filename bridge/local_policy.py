@@ -58,8 +58,8 @@ class LocalPolicy(Policy):
         seed: int | None = None,
         extras: Sequence[str] = (),
     ) -> Step:
-        is_plain = state is masks is seed is None and type(extras) is tuple and not extras
-        step = self.runner.step(obs) if is_plain else None
+        is_plain = state is None and masks is None and seed is None
+        step = self.runner.step(obs) if is_plain and type(extras) is tuple and not extras else None
         return step or self.run(self.checker.batch(obs, state, masks, seed, extras))
 
     def run(self, batch: Batch) -> Step:

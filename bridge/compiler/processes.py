@@ -65,7 +65,7 @@ def _run(command: list[str], folder: Path | None) -> subprocess.CompletedProcess
         command,
         cwd=folder,
         # A compiler that is stopped leaves its own files, which then go with our folder.
-        env=folder and {**os.environ, "TMPDIR": str(folder.absolute())},
+        env={**os.environ, "TMPDIR": str(folder.absolute())} if folder else None,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
