@@ -84,8 +84,9 @@ class Connection:
             self._stream.shutdown(socket.SHUT_RDWR)
 
     def close(self):
-        self._reader.close()
-        self._stream.close()
+        # The socket's own close() would wait for its reader, which a thread may be blocked in.
+        with suppress(OSError):
+            socket.close(self._stream.detach())
 
     def read(self, size):
         data = self._reader.read(size)
@@ -132,8 +133,8 @@ class ScriptedPeer:
         self._listener.close()
         for connection, thread in zip(self._connections, self._threads, strict=True):
             connection.hang_up()
+            connection.close()  # On Windows, only this wakes a thread that waits to receive.
             thread.join()
-            connection.close()
 
     def _accept(self):
         while not self._closing:
