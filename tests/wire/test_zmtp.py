@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 
 import pytest
 import zmq
@@ -20,6 +21,7 @@ HANDSHAKE = GREETING + b"\x04\x1c\x05READY\x0bSocket-Type\0\0\0\x06ROUTER"
 PING = b"\x04\x09\x04PING\0\x05hi"
 LONG = bytes(range(256)) * 2
 STREAM = b"\1\0\0\3abc" + PING + b"\1\0\2\0\0\0\0\0\0\2\0" + LONG
+ALWAYS_READABLE = os.open(os.devnull, os.O_RDONLY)
 
 
 class Scripted:
@@ -34,6 +36,9 @@ class Scripted:
     def send(self, data):
         self.written += data[:5]
         return len(data[:5])
+
+    def fileno(self):
+        return ALWAYS_READABLE
 
     def settimeout(self, seconds):
         pass
