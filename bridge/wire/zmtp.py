@@ -91,7 +91,7 @@ class ZmtpConnection:
         self._socket.close()
 
     def _stay_awake(self) -> None:
-        """Look for the reply for a moment, since waking a core can take a quarter of a quick call.
+        """Look for the reply for a moment, since waking a core can take a fifth of a quick call.
 
         With a slow server that is wasted, and on a busy machine it delays the call, so after a miss
         the next calls sleep at once: more of them, the more often it misses.
