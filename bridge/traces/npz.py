@@ -43,7 +43,7 @@ def read_unpacked(path: Path) -> Trace | None:
     """A recording that was never packed, as `ArchiveSink` leaves it. None for any other .npy."""
     try:
         rows = np.load(path, mmap_mode="r", max_header_size=MAX_HEADER_BYTES)
-    except _DAMAGE:
+    except (*_DAMAGE, OverflowError):  # the last is for a negative number of rows
         return None
     if rows.ndim != 1 or not rows.dtype.names:
         return None

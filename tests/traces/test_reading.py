@@ -97,6 +97,11 @@ REFUSED = {
     "huge header": (archive_claiming((9, 2**40)), "at most 1,073,741,824 bytes"),
     "endless empty rows": (archive_claiming((2**40, 0)), "at most 10,000,000 steps"),
     "pickle": (archive(**{**COLUMNS, "obs/x": [{}, {}]}), "pickled objects"),
+    "negative rows": (
+        b"\x93NUMPY\x01\x00\x76\x00"
+        + b"{'shape': (-99,), 'fortran_order': False, 'descr': [('obs/x', '<f8')]}".ljust(118),
+        "another kind of binary",
+    ),
     "lone array": (b"\x93NUMPY\x01\x00", "another kind of binary"),
     "lfs": ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     "csv": ("obs/x,action/a\n1,2\n", "line 1: expected a JSON object"),
