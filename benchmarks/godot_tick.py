@@ -1,7 +1,7 @@
 """The Godot node's whole tick, against a loop that only calls each agent's get_obs() and
 set_action(): `python -m benchmarks.godot_tick`.
 
-Godot is found through the GODOT variable or the PATH. The native route needs a C compiler.
+Godot is found through the GODOT variable or the PATH. It needs a C compiler too.
 """
 
 import json
@@ -21,17 +21,15 @@ _ACTIONS = json.dumps(dict.fromkeys(("jump", "move", "turn"), _AXIS))
 _COMPILED = 2
 _SERVER = {"model_path": "res://native.onnx"}
 _NATIVE = {"model_path": "res://native.onnx", "runtime": _COMPILED}
+_SCRIPTED = {"model_path": "res://script.onnx", "runtime": _COMPILED}
 _Routes = dict[str, dict[str, Any]]
-# An extension, once loaded, calls the agents of every policy. So each of these has its own Godot.
-_WITHOUT_EXTENSION: _Routes = {
-    "server": _SERVER,
-    "script": {"model_path": "res://script.onnx", "runtime": _COMPILED},
-}
-_WITH_EXTENSION: _Routes = {
-    "server, with an extension loaded": _SERVER,
-    "native": _NATIVE,
-    "native, pipelined": {**_NATIVE, "pipelined": True},
-}
+# The C loops, once loaded, call the agents of every policy. So each of these has its own Godot,
+# with its own variables.
+_GAMES: list[tuple[_Routes, dict[str, str]]] = [
+    ({"server": _SERVER}, {}),
+    ({"native": _NATIVE, "native, pipelined": {**_NATIVE, "pipelined": True}}, {}),
+    ({"server, with no C compiler": _SERVER, "script": _SCRIPTED}, {"CC": "no-compiler"}),
+]
 _KINDS = {
     "packed": "fill a packed array",
     "array": "build an Array, as AIControllers do",
@@ -42,7 +40,7 @@ _KINDS = {
 # The last two kinds show the node's own cost. Building their action Dictionaries alone takes
 # nearly as long as their whole loop, so they have no target.
 _TARGETED_KINDS = ("packed", "array", "joined")
-_TARGETED_ROUTES = ("server", "server, with an extension loaded", "native")
+_TARGETED_ROUTES = ("server", "native")
 
 
 def main() -> int:
@@ -52,8 +50,10 @@ def main() -> int:
     project = _make_project()
     met = []
     for agents, kinds in ((1000, list(_KINDS)), (1, ["packed"])):
-        for routes in (_WITHOUT_EXTENSION, _WITH_EXTENSION):
-            for kind, timings in _time(godot, project, agents, kinds, routes).items():
+        for routes, variables in _GAMES:
+            shutil.rmtree(project / ".godot", ignore_errors=True)
+            plan = {"agents": agents, "kinds": kinds, "routes": routes}
+            for kind, timings in _time(godot, project, plan, variables).items():
                 met += [_report(agents, kind, route, timings) for route in routes]
     return 0 if all(met) else 1
 
@@ -83,12 +83,12 @@ def _run(*arguments: str) -> None:
 
 
 def _time(
-    godot: str, project: Path, agents: int, kinds: list[str], routes: _Routes
+    godot: str, project: Path, plan: dict[str, Any], variables: dict[str, str]
 ) -> dict[str, dict[str, Timing]]:
-    plan = json.dumps({"agents": agents, "kinds": kinds, "routes": routes})
-    command = [godot, "--headless", "--script", str(_SCRIPT), "--", plan]
+    command = [godot, "--headless", "--script", str(_SCRIPT), "--", json.dumps(plan)]
+    environment = os.environ | variables
     output = subprocess.check_output(
-        command, cwd=project, stderr=subprocess.STDOUT, text=True, timeout=300
+        command, cwd=project, env=environment, stderr=subprocess.STDOUT, text=True, timeout=300
     )
     if "SCRIPT ERROR" in output:  # Godot runs on after a failed assert.
         sys.exit(output)

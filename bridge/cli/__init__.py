@@ -14,7 +14,7 @@ import typer
 
 from bridge._version import __version__
 from bridge.cli.bake import bake
-from bridge.cli.compile import compile_model
+from bridge.cli.compile import compile_model, godot_loops
 from bridge.cli.decode import decode
 from bridge.cli.demo import demo
 from bridge.cli.drift import drift
@@ -56,6 +56,7 @@ app.command(short_help="Make one ONNX file that gives finished actions.")(bake)
 app.command("compile", short_help="Make one GDScript, C#, C or C++ file of a policy.")(
     compile_model
 )
+app.command(hidden=True)(godot_loops)
 app.add_typer(install, name="install")
 
 

@@ -99,3 +99,10 @@ def compile_model(
         )
     if compiled.obstacle:
         warn(f"warning: the compiled policy was not run: {compiled.obstacle}")
+
+
+def godot_loops(folder: Path) -> None:
+    """For the Godot add-on alone: build its loops over a crowd in `folder`."""
+    from bridge.compiler.native import provide_loops
+
+    say_json({"extension": str(provide_loops(folder))})

@@ -1,6 +1,7 @@
 """A GDExtension of the compiled C, which a GDScript policy uses wherever Godot loads it."""
 
 import contextlib
+import hashlib
 import os
 import re
 import tempfile
@@ -11,9 +12,16 @@ from pathlib import Path
 from bridge.compiler import printing
 from bridge.compiler.c import print_c
 from bridge.compiler.gdscript import build_gdscript, native_class
-from bridge.compiler.native_platforms import PLATFORMS, Platform, build_library, host_platform
+from bridge.compiler.native_platforms import (
+    PLATFORMS,
+    Platform,
+    build_library,
+    host_platform,
+    platforms_named,
+)
 from bridge.compiler.unit import Unit, common_slots
 from bridge.errors import BridgeError
+from bridge.files import write_atomically
 
 _ENTRY_SYMBOL = "policy_bridge_initialize"
 _OUR_LIBRARY = re.compile(r"libpolicybridge_[0-9a-f]{16}\.[\w.]+")
@@ -82,26 +90,29 @@ def build_extension(unit: Unit, script: Path, platforms: Sequence[Platform]) -> 
         "extension.c.in",
         **common_slots(unit),
         native_class=name,
-        entry_symbol=_ENTRY_SYMBOL,
         observations=len(program.observations),
         masks=len(program.masks),
         actions=len(program.actions),
         sizes=", ".join(map(str, [*inputs, program.state_size, *outputs, program.state_size])),
     )
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            source = Path(folder, "extension.c")
-            source.write_bytes(wrapper.encode())
-            for included in ("godot_interface.h", "agent_loops.c"):
-                source.with_name(included).write_bytes(printing.fill(f"{included}.in").encode())
-            source.with_name("policy.c").write_bytes(print_c(replace(unit, stem="policy")).encode())
-            built = {p: build_library(source, p, _file_name(name, p)) for p in platforms}
-    except OSError as error:
-        raise BridgeError(
-            f"the extension cannot be built in {tempfile.gettempdir()} ({error.strerror}). "
-            "Make room there, or point the variable TMPDIR elsewhere."
-        ) from None
-    return Extension(script, name, built)
+    sources = {"extension.c": wrapper, "policy.c": print_c(replace(unit, stem="policy"))}
+    return Extension(script, name, _build_libraries(sources | _shared_sources(), name, platforms))
+
+
+def provide_loops(folder: Path) -> Path:
+    """The .gdextension file of a library for this machine that has only the loops over a crowd.
+
+    It is built only if `folder` lacks one from the same sources.
+    """
+    sources = _shared_sources()
+    name = "PolicyBridge_" + hashlib.sha256("".join(sources.values()).encode()).hexdigest()[:16]
+    extension = Extension(folder / "loops", name, {})
+    missing = [p for p in platforms_named([]) if not extension.library_path(p).exists()]
+    extension = replace(extension, libraries=_build_libraries(sources, name, missing))
+    for path, data in extension.files().items():
+        write_atomically(path, data)
+    extension.remove_stale_libraries()
+    return extension.path
 
 
 def install(extensions: Sequence[Extension], project: Path) -> None:
@@ -112,6 +123,28 @@ def install(extensions: Sequence[Extension], project: Path) -> None:
     for path, data in {**files, project / ".godot" / "extension_list.cfg": listed.encode()}.items():
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(data)
+
+
+def _shared_sources() -> dict[str, str]:
+    names = ("entry.c", "agent_loops.c", "godot_interface.h")
+    return {name: printing.fill(f"{name}.in", entry_symbol=_ENTRY_SYMBOL) for name in names}
+
+
+def _build_libraries(
+    sources: Mapping[str, str], class_name: str, platforms: Sequence[Platform]
+) -> dict[Platform, bytes]:
+    """The first of `sources` includes the others."""
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, text in sources.items():
+                Path(folder, name).write_bytes(text.encode())
+            first = Path(folder, next(iter(sources)))
+            return {p: build_library(first, p, _file_name(class_name, p)) for p in platforms}
+    except OSError as error:
+        raise BridgeError(
+            f"the extension cannot be built in {tempfile.gettempdir()} ({error.strerror}). "
+            "Make room there, or point the variable TMPDIR elsewhere."
+        ) from None
 
 
 def _file_name(class_name: str, platform: Platform) -> str:

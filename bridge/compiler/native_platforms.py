@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bridge.compiler.processes import build
+from bridge.compiler.processes import build, output_of
 from bridge.errors import BridgeError, brief, listing, suggestion
 
 _OPTIONS = (
@@ -114,11 +114,14 @@ def _compilers(platform: Platform) -> list[list[str]]:
         zig = [sys.executable, "-m", "ziglang", "cc", "-fno-sanitize=undefined"]
         return [[*zig, "-target", target] for target in platform.targets]
     names = [chosen] if chosen else ["cc", "gcc", "clang"]
+    # Until its tools are installed, macOS has stubs of these names that open a dialog.
+    if sys.platform == "darwin" and not chosen and not output_of(["xcode-select", "-p"]):
+        names = []
     if is_host and (found := next(filter(None, map(shutil.which, names)), None)):
         both = ["-arch", "x86_64", "-arch", "arm64"] * (platform.system == "macos")
         return [[str(Path(found).absolute()), *both]]
     if is_host and chosen:
-        raise BridgeError(f"--native: CC names {brief(chosen)}, which was not found. Unset it.")
+        raise BridgeError(f"CC names {brief(chosen)}, which was not found. Unset it.")
     raise BridgeError(
         f"Building for {platform.name} needs {'gcc, clang or ' * is_host}the 'native' extra, which "
         'brings a C compiler. In a clone of policy-bridge, run: pip install ".[native]"',

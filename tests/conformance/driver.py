@@ -1,6 +1,7 @@
 """The suite's end of the line to a driver. README.md defines the commands."""
 
 import json
+import os
 import socket
 import subprocess
 import time
@@ -80,10 +81,12 @@ class Client:
 
 
 @contextmanager
-def running_driver(command, log):
+def running_driver(command, log, **variables):
     with socket.create_server(("127.0.0.1", 0)) as listener, log.open("wb") as output:
         arguments = [*map(str, command), str(listener.getsockname()[1])]
-        process = subprocess.Popen(arguments, stdout=output, stderr=output, cwd=log.parent)
+        process = subprocess.Popen(
+            arguments, stdout=output, stderr=output, cwd=log.parent, env=os.environ | variables
+        )
         try:
             with _accept(listener, process, log) as connection, connection.makefile("rwb") as line:
                 connection.settimeout(3 * PATIENT)

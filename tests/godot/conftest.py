@@ -17,7 +17,8 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def engine(project):
-    with running_game(project) as driver:
+    # Loops that it built for one test's crowd would stay loaded for all the others.
+    with running_game(project, CC="no-compiler") as driver:
         yield driver
     assert "leaked" not in (project / "godot.log").read_text(errors="replace")
 

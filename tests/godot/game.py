@@ -123,9 +123,9 @@ class Game:
 
 
 @contextlib.contextmanager
-def running_game(project):
+def running_game(project, **variables):
     command = godot_command("--fixed-fps", 60, "--script", "game_driver.gd", "--")
-    with running_driver(command, project / "godot.log") as driver:
+    with running_driver(command, project / "godot.log", **variables) as driver:
         yield driver
 
 

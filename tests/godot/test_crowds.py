@@ -199,7 +199,8 @@ def test_a_large_crowd_that_decides_in_halves_acts_and_falls_back_as_one(game, m
         (["5", "305"], "bad_observation")
     ]
     assert_plays(spoiled, 1)
-    (server,) = psutil.Process(game.pid).children()
+    children = psutil.Process(game.pid).children()
+    (server,) = (c for c in children if "serve" in c.as_dict(["cmdline"], "")["cmdline"])
     server.suspend()
     wait_until(lambda: server.status() == psutil.STATUS_STOPPED)
     held = tick(2, Bridge={"deadline_msec": HASTY_MSEC})

@@ -58,6 +58,7 @@ func join(agent: PBAgent) -> void:
 	if agents.is_empty():
 		is_from_godot_rl = agent.is_ai_controller
 	agents[agent] = true
+	policy.expect_agents(agents.size())
 	_schedule.invalidate()
 	if _description:
 		agent.meet(_description, _settings.key_order)

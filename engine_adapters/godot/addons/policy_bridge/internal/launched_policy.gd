@@ -2,6 +2,7 @@ extends "served_policy.gd"
 ## A policy whose server we start, start again if it dies, and end with the game.
 
 const PBCommand := preload("command.gd")
+const PBLoopsBuild := preload("loops_build.gd")
 const PBSidecarSetup := preload("sidecar_setup.gd")
 
 # Asking the system about a process costs more than a small policy's step.
@@ -10,6 +11,8 @@ const _CHECK_MSEC := 20
 const _MOST_START_CHECKS := 6000
 const _RESTART_MSEC := 500
 const _FIRST_REPLY_USEC := 10_000_000
+# For fewer agents, loops in C save less than half a millisecond.
+const _LARGE_CROWD := 100
 
 var _model: String
 var _setup: PBSidecarSetup
@@ -36,6 +39,7 @@ func poll() -> void:
 	if failure or now < _next_check_msec:
 		return
 	_next_check_msec = now + _CHECK_MSEC
+	PBLoopsBuild.poll()
 	_start_checks = 0 if _is_serving else _start_checks + 1
 	if _start_checks > _MOST_START_CHECKS:
 		_fail("its server did not start in time. Try `policy-bridge serve` on it in a terminal.")
@@ -63,6 +67,12 @@ func describe(deadline_usec: int) -> PBResult:
 ## Unlike a server at an address, ours is near, and records no trace that numbers agents by row.
 func works_alongside() -> bool:
 	return true
+
+
+## Only here: any other policy may ship as it is, and must not be quicker in development.
+func expect_agents(count: int) -> void:
+	if count >= _LARGE_CROWD:
+		PBLoopsBuild.start()
 
 
 func status() -> String:

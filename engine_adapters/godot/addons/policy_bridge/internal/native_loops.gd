@@ -1,11 +1,16 @@
 extends RefCounted
 ## The two loops over a crowd, in C. Every policy's extension has them, and any one serves all.
+## Where there is none, loops_build.gd may load them alone.
 
 const PBField := preload("field.gd")
 const PBResult := preload("../result.gd")
 const PBRoster := preload("roster.gd")
 
 const _CLASS := &"PolicyBridgeLoops1"
+
+
+static func are_loaded() -> bool:
+	return ClassDB.class_exists(_CLASS)
 
 
 ## Fills the empty `column` with one observation of floats, and says whether it could run at all.
@@ -20,7 +25,7 @@ static func observe(
 	is_in_turn: bool,
 	callbacks: Array[Callable]
 ) -> bool:
-	if not ClassDB.class_exists(_CLASS):
+	if not are_loaded():
 		return false
 	var arguments := [_CLASS, &"observe", roster.nodes, column, field.name, field.size]
 	arguments.append_array([is_in_turn, roster.needs_care, roster.all_track_done])
@@ -31,7 +36,7 @@ static func observe(
 ## Calls each node's set_action(), and returns how many rows are done. It stops before a call that
 ## Godot refuses, so that the script's loop meets the same error and reports it.
 static func hand_out(nodes: Array[Node], fields: Array, result: PBResult, as_floats: bool) -> int:
-	if not ClassDB.class_exists(_CLASS):
+	if not are_loaded():
 		return 0
 	var arguments := [_CLASS, &"hand_out", nodes, as_floats]
 	for field: PBField in fields:

@@ -34,6 +34,11 @@ func works_alongside() -> bool:
 	return false
 
 
+## Hears how many agents share it, whenever one joins.
+func expect_agents(_count: int) -> void:
+	pass
+
+
 ## Whether [method finish_step] would return without waiting.
 func is_answered() -> bool:
 	return true
