@@ -2,7 +2,8 @@
 
 Each prints ratios to a baseline in the same run, beside its targets. Missing a "must" fails the
 run; an "aim" is only reported. A shared machine can spoil any one measurement, so a benchmark that
-misses is run again, and fails only if it misses every time. Any other failure counts at once.
+misses is run again, and fails only if it misses every time. The last lines name each must
+that was missed at all, and how often. Any other failure counts at once.
 """
 
 import os
@@ -11,6 +12,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from importlib import metadata
 from pathlib import Path
 
@@ -29,8 +31,9 @@ _BENCHMARKS = {
     "parity": (),
     "drift": (),
 }
-_TRIES = 3
-_MISSED_MUST = re.compile(r"must [^;\]]*MISSED")
+# A ratio that lies right on its target misses this many tries in under 1% of runs.
+_TRIES = 7
+_MISSED_MUST = re.compile(r"([^:\[]+).*must [^;\]]*MISSED")
 
 
 def is_installed(program: str) -> bool:
@@ -41,19 +44,30 @@ def is_installed(program: str) -> bool:
     return bool(shutil.which(configured.get(program, "")) or shutil.which(program))
 
 
-def passes(name: str) -> bool:
-    for attempt in range(_TRIES):
-        if attempt:
-            print("again, in case that was chance:", flush=True)
-        missed = False
-        command = [sys.executable, "-u", "-X", "utf8", "-m", f"benchmarks.{name}"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as process:
-            for line in process.stdout or ():
-                print(line, end="", flush=True)
-                missed |= bool(_MISSED_MUST.search(line))
-        if not (process.returncode and missed):
-            return not process.returncode
-    return False
+def run_once(name: str) -> tuple[int, set[str]]:
+    """A benchmark's exit code, and the titles of the musts that it missed."""
+    missed = set()
+    command = [sys.executable, "-u", "-X", "utf8", "-m", f"benchmarks.{name}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as process:
+        for line in process.stdout or ():
+            print(line, end="", flush=True)
+            if miss := _MISSED_MUST.match(line):
+                missed.add(miss[1].strip())
+    return process.returncode, missed
+
+
+def judge(name: str) -> tuple[bool, list[str]]:
+    """Whether a benchmark passes, and a line for each must that it missed in any try."""
+    misses: Counter[str] = Counter()
+    tries = 0
+    while True:
+        code, missed = run_once(name)
+        misses.update(missed)
+        tries += 1
+        if not (code and missed) or tries == _TRIES:
+            break
+        print("again, in case that was chance:", flush=True)
+    return not code, [f"{name}: {title}: missed in {n} of {tries}" for title, n in misses.items()]
 
 
 def main(names: list[str]) -> int:
@@ -64,15 +78,17 @@ def main(names: list[str]) -> int:
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
         f"Python {platform.python_version()}, onnxruntime {metadata.version('onnxruntime')}"
     )
-    failed = []
+    failed, remarks = [], []
     for name in names or _BENCHMARKS:
         print(f"\n{name}", flush=True)
         if absent := [program for program in _BENCHMARKS[name] if not is_installed(program)]:
             print(f"skipped: it needs {' and '.join(absent)}")
-        elif not passes(name):
+            continue
+        has_passed, own_remarks = judge(name)
+        remarks += own_remarks
+        if not has_passed:
             failed.append(name)
-    if failed:
-        print(f"\nFailed, or missed a target: {', '.join(failed)}")
+    print("", *remarks, f"Failed: {', '.join(failed)}" if failed else "Passed.", sep="\n")
     return 1 if failed else 0
 
 
