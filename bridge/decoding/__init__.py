@@ -10,12 +10,11 @@ from bridge.decoding.decoder import Decoder
 from bridge.errors import BridgeError, warn_user
 from bridge.files import StrPath, as_path
 from bridge.loading import open_policy, unlabelled
-from bridge.loading.stored import warn_if_left_behind
+from bridge.loading.stored import lone_sidecar
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.rename import rename_actions
 from bridge.spec import Spec
 from bridge.spec.labels import labelled
-from bridge.spec.sidecar import read_sidecar
 from bridge.spec.slips import action_slips
 
 _decoder = functools.lru_cache(maxsize=16)(Decoder)
@@ -47,8 +46,7 @@ def spec_at(path: Path, given: LoadArguments) -> Spec:
     if path.suffix.lower() != ".json":
         return open_policy(path, given).spec
     try:
-        spec = read_sidecar(path)
-        warn_if_left_behind(path)
+        spec = lone_sidecar(path)
         for slip in action_slips(spec):
             warn_user(f"{path}: {slip}")
         renamed = rename_actions(spec, unlabelled(given), "a sidecar")

@@ -1,6 +1,7 @@
 """Choosing between the sidecar beside a model and the one embedded in it."""
 
 import contextlib
+import functools
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,12 +37,11 @@ def stored_spec(model: Model) -> Stored | None:
         embedded = embedded_spec(model)
     except BridgeError:
         embedded = None  # The sidecar beside it may be the user's cure for that.
-    if embedded and origin != sidecar.fingerprint(embedded.spec):
-        differing = sidecar.differences(spec, embedded.spec)
+    if embedded and (differing := _unconfirmed_differences(spec, origin, embedded)):
         problem = (
             f"{path} differs in {listing(differing)} from the sidecar inside {model.path.name}"
         )
-        if differing and origin == sidecar.fingerprint(spec):
+        if origin == sidecar.fingerprint(spec):
             warn_user(
                 f"{problem}. Another export left it there, so the one inside is used. "
                 "`policy-bridge init MODEL --force` replaces it."
@@ -63,18 +63,18 @@ def stored_spec(model: Model) -> Stored | None:
     return Stored(spec, f"the sidecar {path}")
 
 
-def warn_if_left_behind(path: Path) -> None:
-    """For a sidecar that is named alone, although another export has replaced its model."""
+def lone_sidecar(path: Path) -> Spec:
+    """A sidecar that is named alone, with a warning if another export has replaced its model."""
     model_path = path.with_name(path.name.removesuffix(sidecar.SUFFIX) + ".onnx")
     spec, origin = sidecar.read_with_origin(path)
-    with contextlib.suppress(BridgeError):  # it may well have no model
-        embedded = embedded_spec(open_model(model_path)) if origin else None
-        is_stale = embedded and origin != sidecar.fingerprint(embedded.spec)
-        if embedded and is_stale and (differing := sidecar.differences(spec, embedded.spec)):
+    with contextlib.suppress(BridgeError, OSError):  # it may well have no model
+        embedded = _embedded_at(model_path, model_path.stat().st_mtime_ns) if origin else None
+        if embedded and (differing := _unconfirmed_differences(spec, origin, embedded)):
             warn_user(
                 f"{path} was written for another export than {model_path.name}, and differs from "
                 f"it in {listing(differing)}. `policy-bridge init MODEL --force` replaces it."
             )
+    return spec
 
 
 def warn_if_set_aside(model: Model, used: Spec) -> None:
@@ -91,6 +91,18 @@ def warn_if_set_aside(model: Model, used: Spec) -> None:
             f"{path} was set aside, since arguments describe the model, but it differs from them "
             f"in {listing(differing)}. To use it, give no space, algorithm, config or statistics."
         )
+
+
+@functools.lru_cache(maxsize=16)
+def _embedded_at(path: Path, _modified_ns: int) -> Stored | None:
+    """Kept, since a debug tool may decode on every frame."""
+    return embedded_spec(open_model(path))
+
+
+def _unconfirmed_differences(spec: Spec, origin: str | None, embedded: Stored) -> list[str]:
+    """None count where the sidecar was written for this very export."""
+    is_confirmed = origin == sidecar.fingerprint(embedded.spec)
+    return [] if is_confirmed else sidecar.differences(spec, embedded.spec)
 
 
 def _own_slips(model: Model, spec: Spec, embedded: Stored | None) -> list[str]:
