@@ -18,7 +18,7 @@ from bridge.traces.trace import Trace, canonical_key, check_shapes, check_size, 
 # What zipfile and numpy raise for a damaged, encrypted or oddly compressed archive.
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, tokenize.TokenError,
-    EOFError, OSError, RuntimeError, SyntaxError, TypeError, ValueError,
+    EOFError, OSError, OverflowError, RuntimeError, SyntaxError, TypeError, ValueError,
 )  # fmt: skip
 
 
@@ -43,7 +43,7 @@ def read_unpacked(path: Path) -> Trace | None:
     """A recording that was never packed, as `ArchiveSink` leaves it. None for any other .npy."""
     try:
         rows = np.load(path, mmap_mode="r", max_header_size=MAX_HEADER_BYTES)
-    except (*_DAMAGE, OverflowError):  # the last is for a negative number of rows
+    except _DAMAGE:
         return None
     if rows.ndim != 1 or not rows.dtype.names:
         return None

@@ -43,7 +43,7 @@ def step_replies(requests: Sequence[Request], step: Step) -> list[bytes]:
         request = requests[0]
         if request.plan.layout is None:
             return [_json_reply(request.id, step, arrays)]
-        return [b"".join(_layout(request.plan, step, arrays).parts(request.id, 0, arrays))]
+        return [_layout(request.plan, step, arrays).pack(request.id, 0, arrays)]
     replies, end = [], 0
     for plan, alike in by_plan(requests):
         start, end = end, end + plan.agents * len(alike)
