@@ -254,3 +254,19 @@ def test_refusals_write_nothing(cli, tmp_path, monkeypatch, arguments, message):
     done = cli("compile", MIXED, "-o", "policy", *arguments)
     assert (done.code, list(tmp_path.iterdir())) == (2, [])
     assert message in done.err
+
+
+@pytest.mark.parametrize("platform", platforms_named(["windows-x86_64", "macos", "linux-arm64"]))
+def test_the_loops_alone_build_on_any_desktop_and_replace_older_ones(
+    cli, tmp_path, monkeypatch, platform
+):
+    require_zig()
+    monkeypatch.setattr("bridge.compiler.native_platforms.host_platform", lambda: platform)
+    older = tmp_path / "loops.native" / f"libpolicybridge_{'0' * 16}.{platform.tags}.so"
+    older.parent.mkdir()
+    older.touch()
+    answer = json.loads(cli("godot-loops", tmp_path).out)
+    (library,) = older.parent.iterdir()
+    assert libraries_in(Path(answer["extension"])) == {platform.tags: library}
+    assert b"policy_bridge_initialize" in library.read_bytes()
+    assert b"PolicyBridgeLoops1" in library.read_bytes()
