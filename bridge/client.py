@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bridge.arrays import Array, Shape
-from bridge.checking import Batch, Checker
+from bridge.checking import Batch, Checker, all_finite
 from bridge.errors import BridgeError, brief, listing
 from bridge.files import StrPath
 from bridge.policy import Actions, Masks, Policy, Step
@@ -64,6 +64,7 @@ class _ReplyPlan(NamedTuple):
     state: int | None
     extras: list[tuple[str, int]]
     first_row: list[tuple[str, Shape, np.dtype[Any], int]]
+    must_be_finite: list[int]
 
 
 class _Reply(bytearray):
@@ -178,6 +179,10 @@ class RemotePolicy(Policy):
         plan = self._reply_plans[header]
         if plan.agents != agents or len(message) != plan.layout.size:
             raise self._caller.bad_reply(f"it does not hold one row for each of {agents} agents")
+        for place in plan.must_be_finite:
+            shape, dtype, start = plan.layout.views[place]
+            if not all_finite(np.ndarray(shape, dtype, message, start)):
+                raise self._caller.bad_reply(f"{plan.layout.names[place]} holds NaN or infinity")
         if plan.revision != self.revision:
             self._adopt(*self._describe())
         return plan, message
@@ -227,7 +232,9 @@ class RemotePolicy(Policy):
             raise self._caller.bad_reply(f"it does not hold a state of {size} numbers an agent")
         first_row = [(name, view[0][1:], *view[1:]) for name, view in views.items()]
         extras = places_in(layout.names, "extra/")
-        return _ReplyPlan(layout, revision, agents, actions, state, extras, first_row)
+        decisive = [place for _, place in actions] + ([] if state is None else [state])
+        floats = [place for place in decisive if layout.tensors[place].dtype.kind == "f"]
+        return _ReplyPlan(layout, revision, agents, actions, state, extras, first_row, floats)
 
 
 def _revision_behind(state: object) -> str | None:

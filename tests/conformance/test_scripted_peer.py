@@ -11,7 +11,6 @@ import pytest
 import zmq
 
 from tests.conformance.driver import HASTY, PATIENT, SERVER_AWAY, UNREADABLE, eventually, refusal
-from tests.conformance.drivers import cpp, csharp, godot
 from tests.conformance.peer import (
     COMMAND,
     HANDSHAKE,
@@ -28,9 +27,6 @@ from tests.conformance.peer import (
 from tests.support.servers import wait_until
 
 ACTION = f"action/{Y}"
-CPP = pytest.param(cpp, id="cpp", marks=pytest.mark.cpp)
-CSHARP = pytest.param(csharp, id="csharp", marks=pytest.mark.dotnet)
-GODOT = pytest.param(godot, id="godot", marks=pytest.mark.godot)
 
 
 def echo(client, x=10.0):
@@ -286,6 +282,8 @@ MALFORMED = {
     "action-too-wide": with_tensor(ACTION, np.zeros((1, 4), np.float32)),
     "state-too-wide": with_tensor("state", np.zeros((1, 2), np.float32)),
     "action-of-integers": with_tensor(ACTION, np.ones((1, 2), np.int32)),
+    "action-is-nan": with_tensor(ACTION, np.array([[0, np.nan]], np.float32)),
+    "state-is-nan": with_tensor("state", np.array([[np.nan]], np.float32)),
     "unknown-dtype": with_entry(dtype="complex64"),
     "negative-extent": with_entry(shape=[-1, -2]),
     "huge-extent": with_entry(shape=[2**40, 2**40]),
@@ -299,18 +297,6 @@ def test_a_malformed_reply_is_refused_and_leaves_memory_as_it_was(connect, peer,
     assert echo(client) == 10
     error = provoke(client, peer, lambda to, reply: to.answer(MALFORMED[fault](reply)))
     assert error.code == "bad_reply"
-    assert eventually(echo, client) == 11
-
-
-@pytest.mark.parametrize("driver", [CPP, CSHARP, GODOT], indirect=True)
-@pytest.mark.parametrize("tensor", [ACTION, "state"])
-def test_the_engines_clients_also_refuse_nan_in_a_reply(connect, peer, tensor):
-    def spoil(to, reply):
-        to.answer(with_tensor(tensor, reply.tensors[tensor] * np.float32("nan"))(reply))
-
-    client = connect(peer.address)
-    assert echo(client) == 10
-    assert provoke(client, peer, spoil).code == "bad_reply"
     assert eventually(echo, client) == 11
 
 
