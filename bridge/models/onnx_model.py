@@ -95,6 +95,15 @@ class OnnxModel:
         tensor = next((node.input[0] for node in reversed(nodes) if node.op_type == "MatMul"), None)
         return tensor is not None and len(self.measure([tensor])[tensor]) == 1
 
+    @cached_property
+    def weights(self) -> dict[str, onnx.TensorProto]:
+        """By name. torch stores equal weights once, and keeps the other names on Identity nodes."""
+        weights = dict(self.initializers)
+        for node in self.stored.graph.node:
+            if node.op_type == "Identity" and node.input and node.input[0] in weights:
+                weights[node.output[0]] = weights[node.input[0]]
+        return weights
+
     def producer(self, tensor: str) -> onnx.NodeProto | None:
         """The node that makes `tensor`; None for an input or an initializer."""
         return self._makers.get(tensor)

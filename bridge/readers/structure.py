@@ -21,13 +21,7 @@ _PRODUCTS = frozenset({"Gemm", "MatMul"})
 
 def weights_matching(model: OnnxModel, pattern: str) -> list[str]:
     """The names of weights in which the regular expression `pattern` is found."""
-    # torch stores equal weights once, and keeps the other names on Identity nodes.
-    copies = [
-        node.output[0]
-        for node in model.proto.graph.node
-        if node.op_type == "Identity" and any(name in model.initializers for name in node.input)
-    ]
-    return [name for name in (*model.initializers, *copies) if re.search(pattern, name)]
+    return [name for name in model.weights if re.search(pattern, name)]
 
 
 def source(model: OnnxModel, tensor: str, through: frozenset[str] = PASSIVE_OPS) -> onnx.NodeProto:

@@ -32,13 +32,12 @@ _IR_VERSION = 4
 
 
 def parameters(model: OnnxModel) -> list[Array]:
-    stored = _stored(model)
-    return [onnx.numpy_helper.to_array(stored[name]) for name in _parameter_names(model)]
+    return [onnx.numpy_helper.to_array(model.weights[name]) for name in _parameter_names(model)]
 
 
 def replaced(model: OnnxModel, arrays: Sequence[Array]) -> OnnxModel:
     """`model` with `arrays` in the place of its `parameters`."""
-    stored = _stored(model)
+    stored = model.weights
     new = dict(zip(_parameter_names(model), arrays, strict=True))
     # A name that shared a parameter's storage gets its own, so that the two can now differ.
     untied = [
@@ -60,18 +59,9 @@ def replaced(model: OnnxModel, arrays: Sequence[Array]) -> OnnxModel:
     return OnnxModel(model.path, proto, model.files[1:])
 
 
-def _stored(model: OnnxModel) -> dict[str, onnx.TensorProto]:
-    """The initializers, then the names that torch kept on Identity nodes for equal ones."""
-    stored = dict(model.initializers)
-    for node in model.stored.graph.node:
-        if node.op_type == "Identity" and node.input and node.input[0] in stored:
-            stored[node.output[0]] = stored[node.input[0]]
-    return stored
-
-
 def _parameter_names(model: OnnxModel) -> list[str]:
-    stored = _stored(model)
-    origins = _constant_origins(model, stored)
+    stored = model.weights
+    origins = _constant_origins(model)
     trained = {name for name in stored if _TRAINED_NAME.search(name)}
     for operand in _layer_operands(model):
         trained |= origins.get(operand, set())
@@ -86,9 +76,9 @@ def _parameter_names(model: OnnxModel) -> list[str]:
     return [name for name in names if stored[name].data_type == onnx.TensorProto.FLOAT]
 
 
-def _constant_origins(model: OnnxModel, stored: dict[str, onnx.TensorProto]) -> dict[str, set[str]]:
+def _constant_origins(model: OnnxModel) -> dict[str, set[str]]:
     """For each tensor that no input affects, the stored tensors that it is made from."""
-    origins = {name: {name} for name in stored}
+    origins = {name: {name} for name in model.weights}
     for node in in_running_order(model.proto.graph.node):
         inputs = list(reads(node))
         if all(name in origins for name in inputs):
