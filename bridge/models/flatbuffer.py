@@ -1,25 +1,22 @@
 """The inside of a TFLite file: its operators, signatures and stored tensors."""
 
+import math
 import struct
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from bridge.arrays import Shape
+from bridge.arrays import Array
 from bridge.errors import BridgeError
 from bridge.extras import import_extra
-from bridge.models.tflite_model import TfliteModel
-
-_BUFFER_DATA_FIELD = 4
 
 
 @dataclass(frozen=True)
 class Operand:
-    """An operator's input. `offset` is where in the file its numbers lie, if it is a constant."""
+    """An operator's input. For a float32 constant, `floats` is a view of the file's own bytes."""
 
     name: str
-    shape: Shape
-    is_float32: bool
-    offset: int | None
+    floats: Array | None
 
 
 @dataclass(frozen=True)
@@ -38,19 +35,19 @@ class Contents:
     signatures: dict[str, dict[str, str]]
 
 
-def read_contents(model: TfliteModel) -> Contents:
+def read_contents(path: Path, data: bytes | bytearray) -> Contents:
     schema = import_extra(
         "ai_edge_litert.schema_py_generated", extra="tflite", purpose="Reading a TFLite file"
     )
     try:
-        root = schema.Model.GetRootAs(model.data, 0)
+        root = schema.Model.GetRootAs(data, 0)
         signatures = map(root.SignatureDefs, range(root.SignatureDefsLength()))
         return Contents(
             _operators(schema, root),
             {_text(entry.SignatureKey()): _outputs(root, entry) for entry in signatures},
         )
     except (struct.error, IndexError, TypeError, AttributeError):
-        raise BridgeError(f"{model.path}: its graph is malformed. Get the file again.") from None
+        raise BridgeError(f"{path}: its graph is malformed. Get the file again.") from None
 
 
 def _operators(schema: Any, root: Any) -> tuple[Operator, ...]:
@@ -67,14 +64,11 @@ def _operators(schema: Any, root: Any) -> tuple[Operator, ...]:
 
 def _operand(schema: Any, root: Any, tensor: Any) -> Operand:
     buffer = root.Buffers(tensor.Buffer())
-    # The generated classes give a buffer's bytes, but only their table knows where those lie.
-    table = buffer._tab
-    return Operand(
-        _text(tensor.Name()),
-        tuple(map(tensor.Shape, range(tensor.ShapeLength()))),
-        tensor.Type() == schema.TensorType.FLOAT32,
-        table.Vector(table.Offset(_BUFFER_DATA_FIELD)) if buffer.DataLength() else None,
-    )
+    shape = tuple(map(tensor.Shape, range(tensor.ShapeLength())))
+    is_stored = 0 < buffer.DataLength() == 4 * math.prod(shape)
+    is_float32 = is_stored and tensor.Type() == schema.TensorType.FLOAT32
+    floats = buffer.DataAsNumpy().view("<f4").reshape(shape) if is_float32 else None
+    return Operand(_text(tensor.Name()), floats)
 
 
 def _outputs(root: Any, signature: Any) -> dict[str, str]:

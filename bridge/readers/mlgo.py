@@ -57,7 +57,7 @@ def recognise(model: TfliteModel, given: LoadArguments) -> Claim | NearMiss:
 
 
 def _read(features: dict[str, Port], model: TfliteModel, given: LoadArguments) -> Spec:
-    contents = read_contents(model)
+    contents = read_contents(model.path, model.data)
     _check_greedy(contents)
     output_spec = model.path.with_name(_OUTPUT_SPEC)
     model.files += (output_spec,)
