@@ -1,7 +1,5 @@
 """Working out the stages from a model's environment, its checkpoint and what the user says."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -34,7 +32,6 @@ _NOT_NORMALIZED = "The network takes observations as they come: no VecNormalize 
 _NOT_STACKED = "Training stacked no frames. If it used VecFrameStack, give --frame-stack."
 
 Normalizer = VecNormalize | Literal[False] | None
-_StageMaker = Callable[[Spaces], Stage | None]
 
 
 def find_pipeline(
@@ -177,34 +174,28 @@ def _complete(
         )
     if stages and isinstance(stages[-1], Transposing):
         stages.pop()  # it comes back below, if the game's images still need it
-    makers: list[_StageMaker] = [partial(_as_found, stage) for stage in stages]
+    # Each later stage depends on whether the normaliser, which makes images floats, precedes it.
+    stages = _with_normalizer(stages, spaces, normalizer)
     if frame_stack and frame_stack > 1 and not counts:
-        makers.append(partial(_stacking, frame_stack, trained))
-    makers.append(partial(_transposing, trained))
-    return _chain(spaces, makers, Normalizing(normalizer) if normalizer else None)
-
-
-def _chain(
-    spaces: Spaces, makers: list[_StageMaker], normalizing: Normalizing | None
-) -> list[Stage]:
-    """Each maker's stage for the spaces so far, with `normalizing` where it first fits."""
-    chain: list[Stage] = []
-    for make in (*makers, None):
-        if normalizing and shapes(normalizing.before) == shapes(spaces_after(chain, spaces)):
-            chain.append(normalizing)
-            normalizing = None
-        if make and (stage := make(spaces_after(chain, spaces))):
-            chain.append(stage)
-    if normalizing:
+        stacking = _stacking(frame_stack, trained, spaces_after(stages, spaces))
+        stages = _with_normalizer([*stages, stacking], spaces, normalizer)
+    if transposing := _transposing(trained, spaces_after(stages, spaces)):
+        stages = _with_normalizer([*stages, transposing], spaces, normalizer)
+    if normalizer and Normalizing(normalizer) not in stages:
         raise BridgeError(
             f"vec_normalize: expected statistics for {_describe(spaces)}, got some for "
-            f"{_describe(normalizing.before)}. Give the file of this training run."
+            f"{_describe(Normalizing(normalizer).before)}. Give the file of this training run."
         )
-    return chain
+    return stages
 
 
-def _as_found(stage: Stage, _: Spaces) -> Stage:
-    return stage
+def _with_normalizer(stages: list[Stage], spaces: Spaces, normalizer: Normalizer) -> list[Stage]:
+    """`stages`, with `normalizer` at the first place where it fits, if it is not yet among them."""
+    if normalizer and (stage := Normalizing(normalizer)) not in stages:
+        for place in range(len(stages) + 1):
+            if shapes(stage.before) == shapes(spaces_after(stages[:place], spaces)):
+                return [*stages[:place], stage, *stages[place:]]
+    return stages
 
 
 def _stacking(count: int, trained: Spaces, frames: Spaces) -> Stacking:
