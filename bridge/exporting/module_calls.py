@@ -41,7 +41,7 @@ class ModuleGraph(Graph):
 
     Attributes:
         memory: The ports for what it carries by itself, by the buffer's name or TensorDict's key.
-        kept: The results that become outputs; all of them while this is None.
+        kept: The outputs to give, apart from the state; all of them while this is None.
         one_hot: The results that mark a choice, and become its index.
     """
 
@@ -70,7 +70,8 @@ class ModuleGraph(Graph):
             results, state = self._call_plainly(observed, inputs.get(STATE_IN))
             state |= {str(p.output): getattr(*self._attribute(n)) for n, p in self.memory.items()}
         results |= {name: results[name].float().argmax(-1) for name in self.one_hot}
-        return {output_name(name): results[name] for name in self.kept or results} | state
+        outputs = {output_name(name): value for name, value in results.items()}
+        return {name: outputs[name] for name in self.kept or outputs} | state
 
     def _attribute(self, path: str) -> tuple[Any, str]:
         *owners, name = path.split(".")

@@ -17,20 +17,15 @@ _CRITIC_KEYS = ("value", "state_value")
 
 
 @dataclass(frozen=True)
-class Chosen:
-    """The results that hold `actions`, in order, and those that are kept as extras."""
+class Selection:
+    """The `actions` that a module gives, their `layout` in its outputs, and its extra results."""
 
-    results: list[str]
-    extras: list[str]
     actions: NamedSpaces
-    kind: str
-    box_rule: str | None
-
-    def layout(self, state: Sequence[tuple[str, str]]) -> Layout:
-        return Layout(self.kind, self.box_rule, [output_name(name) for name in self.results], state)
+    layout: Layout
+    extras: list[str]
 
 
-def choose_results(outputs: Tensors, options: Options, *, is_keyed: bool) -> Chosen:
+def choose_results(outputs: Tensors, options: Options, *, is_keyed: bool) -> Selection:
     """Decide from one batch of `outputs`, or refuse where they allow two readings."""
     results = {
         n.removeprefix(output_name("")): v
@@ -60,7 +55,8 @@ def choose_results(outputs: Tensors, options: Options, *, is_keyed: bool) -> Cho
             f"themselves. Say which: one of {listing(_KINDS)}."
         )
     box_rule = _keyword("box_rule", options.box_rule, list(BOX_RULES))
-    return Chosen(names, extras, given, kind or "finished", box_rule)
+    layout = Layout(kind or "finished", box_rule, list(map(output_name, names)))
+    return Selection(given, layout, extras)
 
 
 def one_hot_results(outputs: Tensors, given: NamedSpaces | None) -> list[str]:

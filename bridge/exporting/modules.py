@@ -1,5 +1,6 @@
 """The graph and the Spec of a TensorDict actor or critic, a torch module or TorchScript."""
 
+import dataclasses
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -83,13 +84,13 @@ def draft_module(module: nn.Module, options: Options) -> Draft:
     network = ModuleGraph(module, observations, memory)
     network.one_hot = one_hot_results(run_eagerly(network, example), options.given.actions)
     chosen = choose_results(run_eagerly(network, example), options, is_keyed=is_keyed)
-    network.kept = [*chosen.results, *chosen.extras]
+    network.kept = [*chosen.layout.outputs, *map(output_name, chosen.extras)]
     traceable: Graph = network
     if is_script or memory:
         traceable = ReplayedGraph(network, _zeros(observations, states, RECORDED_BATCH))
     graph = to_onnx(traceable, example, states)
     states = list(used_inputs(graph, states))
-    layout = chosen.layout([(state.name, str(state.output)) for state in states])
+    layout = dataclasses.replace(chosen.layout, state=[(s.name, str(s.output)) for s in states])
     spaces = chosen.actions
     if is_script and spaces.is_bare:
         # Robots' trainers write both TorchScript and ONNX, so a game gets one name from either.
