@@ -32,7 +32,7 @@ class TraceCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         with quietly():
-            self._trainer = Trainer.of(self.model, self._options)
+            self._trainer = Trainer(self.model, self._options)
         agents = self.training_env.num_envs
         self._ticks: deque[Named] = deque(maxlen=-(-self._steps // agents))
         self._waiting = self._tick(self.model._last_obs, np.ones(agents, bool))
@@ -56,7 +56,7 @@ class TraceCallback(BaseCallback):
         columns["reset"][: self.training_env.num_envs] = True
         unanswered = Trace.from_columns(columns | {"action/": columns["agent"]}, "trainer")
         with quietly():
-            actions = Trainer.of(self.model, self._options).replay(unanswered)
+            actions = Trainer(self.model, self._options).replay(unanswered)
         keep_a_copy(self._path, "already existed")
         write_trace(self._path, replace(unanswered, actions=actions))
 

@@ -46,7 +46,7 @@ def trainer_actions(
             normalizer = False  # `export` drops no statistics unless it is told to
         given = LoadArguments(spec.action_spaces, _game_spaces(spec, model), algorithm)
         options = Options(given, vec_normalize=normalizer, frame_stack=frame_stack)
-        return Trainer.of(model, options).replay(trace)
+        return Trainer(model, options).replay(trace)
 
 
 def _is_our_export(spec: Spec) -> bool:

@@ -75,7 +75,7 @@ def draft_checkpoint(path: StrPath, options: Options) -> Draft:
 
 def draft_sb3(model: BaseAlgorithm, options: Options) -> Draft:
     options.refuse("example", "layout", "box_rule", "state_size", kind="a Stable-Baselines3 model")
-    trainer = Trainer.of(model, options)
+    trainer = Trainer(model, options)
     network = _Network(trainer)
     head, by_name = network.head, network.preprocessors
     actions = tuple(_action(part, trainer, head) for part in trainer.slices)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from gymnasium import spaces as gym
@@ -13,10 +13,10 @@ from bridge.arrays import Array, Shape
 from bridge.errors import BridgeError, listing
 from bridge.exporting import merging, replay
 from bridge.exporting.checkpoints import algorithm_name, check_algorithm
-from bridge.exporting.games import GameFacts, read_game
+from bridge.exporting.games import read_game
 from bridge.exporting.options import Options
 from bridge.exporting.pipeline import find_pipeline
-from bridge.exporting.stages import LONE, Pipeline, Stacking, members, shapes
+from bridge.exporting.stages import LONE, Stacking, members, shapes
 from bridge.exporting.torch_graphs import frozen_copy
 from bridge.parity.episodes import Runs
 from bridge.parity.fitting import flat, shaped
@@ -25,7 +25,6 @@ from bridge.spec.gym_spaces import from_gym, to_gym
 from bridge.traces import Trace
 
 
-@dataclass(frozen=True)
 class Trainer:
     """The trainer as the game knew it: raw observations go in, and named actions come out.
 
@@ -35,40 +34,28 @@ class Trainer:
         merged: The one action space that the trainer saw.
     """
 
-    model: BaseAlgorithm
-    algorithm: str
-    pipeline: Pipeline
-    observations: NamedSpaces
-    keys: dict[str, str]
-    merged: Space
-    actions: NamedSpaces
-    slices: list[merging.ActionSlice]
-    game: GameFacts
-
-    @classmethod
-    def of(cls, model: BaseAlgorithm, options: Options) -> "Trainer":
-        algorithm, given = algorithm_name(model), options.given
-        check_algorithm(given.algorithm, algorithm)
-        merged = merged_space(model)
-        facts = read_game(model)
-        actions = given.actions or _if_they_merge(facts.actions, merged)
-        actions = actions or NamedSpaces.bare("action", merged)
-        slices = merging.slice_actions(merged, actions)
-        keys, game = {}, None
+    def __init__(self, model: BaseAlgorithm, options: Options) -> None:
+        self.algorithm, given = algorithm_name(model), options.given
+        check_algorithm(given.algorithm, self.algorithm)
+        self.merged = _merged_space(model)
+        self.game = read_game(model)
+        named = given.actions or _if_they_merge(self.game.actions, self.merged)
+        self.actions = named or NamedSpaces.bare("action", self.merged)
+        self.slices = merging.slice_actions(self.merged, self.actions)
+        keys, frames = {}, None
         if given.observations:
             keys = match_keys(given.observations.leaves, model)
-            game = {
+            frames = {
                 keys[name]: to_gym(NamedSpaces.bare(name, space))
                 for name, space in given.observations.leaves.items()
             }
-        pipeline = find_pipeline(model, options.vec_normalize, options.frame_stack, game)
-        is_dict = isinstance(model.observation_space, gym.Dict)
-        whole = gym.Dict(list(pipeline.spaces.items())) if is_dict else pipeline.spaces[LONE]
-        observations = given.observations or from_gym(whole, "the model's observations", LONE)
-        keys = keys or {key: key for key in pipeline.spaces}
-        own = copy.copy(model)
-        own.policy = frozen_copy(model.policy)
-        return cls(own, algorithm, pipeline, observations, keys, merged, actions, slices, facts)
+        self.pipeline = find_pipeline(model, options.vec_normalize, options.frame_stack, frames)
+        frames, is_dict = self.pipeline.spaces, isinstance(model.observation_space, gym.Dict)
+        whole = gym.Dict(list(frames.items())) if is_dict else frames[LONE]
+        self.observations = given.observations or from_gym(whole, "the model's observations", LONE)
+        self.keys = keys or {key: key for key in frames}
+        self.model = copy.copy(model)
+        self.model.policy = frozen_copy(model.policy)
 
     @property
     def thresholds(self) -> bool:
@@ -114,7 +101,7 @@ class Trainer:
         }
 
 
-def merged_space(model: BaseAlgorithm) -> Space:
+def _merged_space(model: BaseAlgorithm) -> Space:
     """The model's action space. SB3's continuous actions are floats, whatever their Box says."""
     named = from_gym(model.action_space, "the model's action space", "action")
     if not named.is_bare:
