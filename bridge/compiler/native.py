@@ -96,21 +96,29 @@ def build_extension(unit: Unit, script: Path, platforms: Sequence[Platform]) -> 
         sizes=", ".join(map(str, [*inputs, program.state_size, *outputs, program.state_size])),
     )
     sources = {"extension.c": wrapper, "policy.c": print_c(replace(unit, stem="policy"))}
-    return Extension(script, name, _build_libraries(sources | _shared_sources(), name, platforms))
+    libraries = _build_libraries("extension.c", sources | _shared_sources(), name, platforms)
+    return Extension(script, name, libraries)
 
 
 def provide_loops(folder: Path) -> Path:
     """The .gdextension file of a library for this machine that has only the loops over a crowd.
 
-    It is built only if `folder` lacks one from the same sources.
+    It is built only if `folder` lacks an intact one from the same sources.
     """
     sources = _shared_sources()
     name = "PolicyBridge_" + hashlib.sha256("".join(sources.values()).encode()).hexdigest()[:16]
+    (here,) = platforms_named([])
     extension = Extension(folder / "loops", name, {})
-    missing = [p for p in platforms_named([]) if not extension.library_path(p).exists()]
-    extension = replace(extension, libraries=_build_libraries(sources, name, missing))
+    paths, checksums = [extension.path, extension.library_path(here)], folder / "loops.sha256"
+    # Loading a library that was cut short would crash the game.
+    with contextlib.suppress(OSError):
+        if checksums.read_bytes() == _checksums(paths):
+            return extension.path
+    folder.mkdir(parents=True, exist_ok=True)  # A read-only project is refused before the build.
+    extension = replace(extension, libraries=_build_libraries("entry.c", sources, name, [here]))
     for path, data in extension.files().items():
         write_atomically(path, data)
+    write_atomically(checksums, _checksums(paths))
     extension.remove_stale_libraries()
     return extension.path
 
@@ -131,20 +139,25 @@ def _shared_sources() -> dict[str, str]:
 
 
 def _build_libraries(
-    sources: Mapping[str, str], class_name: str, platforms: Sequence[Platform]
+    main: str, sources: Mapping[str, str], class_name: str, platforms: Sequence[Platform]
 ) -> dict[Platform, bytes]:
-    """The first of `sources` includes the others."""
+    """`sources` are texts by file name, of which `main` includes the others."""
     try:
         with tempfile.TemporaryDirectory() as folder:
             for name, text in sources.items():
                 Path(folder, name).write_bytes(text.encode())
-            first = Path(folder, next(iter(sources)))
-            return {p: build_library(first, p, _file_name(class_name, p)) for p in platforms}
+            source = Path(folder, main)
+            return {p: build_library(source, p, _file_name(class_name, p)) for p in platforms}
     except OSError as error:
         raise BridgeError(
             f"the extension cannot be built in {tempfile.gettempdir()} ({error.strerror}). "
             "Make room there, or point the variable TMPDIR elsewhere."
         ) from None
+
+
+def _checksums(paths: Sequence[Path]) -> bytes:
+    lines = (f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n" for path in paths)
+    return "".join(lines).encode()
 
 
 def _file_name(class_name: str, platform: Platform) -> str:

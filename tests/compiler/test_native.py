@@ -270,3 +270,29 @@ def test_the_loops_alone_build_on_any_desktop_and_replace_older_ones(
     assert libraries_in(Path(answer["extension"])) == {platform.tags: library}
     assert b"policy_bridge_initialize" in library.read_bytes()
     assert b"PolicyBridgeLoops1" in library.read_bytes()
+
+
+def test_kept_loops_are_left_untouched_unless_they_are_damaged(cli, tmp_path, monkeypatch):
+    require_program("cc")
+    without_zig(monkeypatch)
+    extension = Path(json.loads(cli("godot-loops", tmp_path).out)["extension"])
+    for path in (extension, *libraries_in(extension).values()):
+        whole = path.read_bytes()
+        path.write_bytes(whole[: len(whole) // 2])
+        assert cli("godot-loops", tmp_path).code == 0
+        assert path.read_bytes() == whole
+    # So a project that has become read-only keeps them.
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    assert json.loads(cli("godot-loops", tmp_path).out) == {"extension": str(extension)}
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == written
+
+
+def test_a_folder_that_cannot_be_made_for_the_loops_is_named_before_any_build(
+    cli, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("CC", "no-compiler")
+    (tmp_path / ".godot").touch()
+    done = cli("godot-loops", tmp_path / ".godot" / "policy_bridge")
+    assert done.code == 2
+    assert ".godot" in done.err
+    assert "Make room or access" in done.err
