@@ -69,7 +69,8 @@ func works_alongside() -> bool:
 	return true
 
 
-## Only here: any other policy may ship as it is, and must not be quicker in development.
+## A compiled policy or a server at an address starts no build: the exported game runs those too,
+## without the built loops, and must not be slower than it was in development.
 func expect_agents(count: int) -> void:
 	if count >= _LARGE_CROWD:
 		PBLoopsBuild.start()
