@@ -42,6 +42,16 @@ def test_the_policy_lands_where_random_and_constant_pilots_crash(demo):
     assert complaints(output) == []
 
 
+@pytest.mark.slow
+def test_play_counts_the_demos_landings(cli, demo):
+    done = cli("play", demo, "--ticks", 1200, "--json")
+    assert done.code == 0, done
+    report = json.loads(done.out)
+    # In 20 seconds. Even a free fall from the lowest start takes nearly two.
+    assert 1 <= report["score"] <= 10
+    assert report["neutral"] == 0
+
+
 def servers_of(game):
     """A game has other children too, which may end at any moment."""
     processes = psutil.process_iter(["ppid", "cmdline"])

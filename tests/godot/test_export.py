@@ -103,7 +103,7 @@ def test_with_no_python_export_packs_what_there_is_and_names_all_that_would_fail
         assert warning in said
     assert said.count("Sampling Seed") == 1
     shutil.rmtree(game)
-    assert "Landed" in play_pack(tmp_path / "clean")
+    assert re.search("Landed [1-9]", play_pack(tmp_path / "clean"))
     (error,) = complaints(play_pack(tmp_path / "clean", "res://boss.tscn", ticks=20))
     assert "res://boss.policy.gd is missing" in error
 

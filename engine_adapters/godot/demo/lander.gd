@@ -27,6 +27,7 @@ var _age := 0.0
 var _is_flying := false
 var _engine := 0
 var _steer := 1
+var _reward := 0.0
 var _trail := PackedVector2Array()
 
 
@@ -48,7 +49,9 @@ func _physics_process(delta: float) -> void:
 	if _place.y <= 0.0 or absf(_place.x) > _FIELD.x or _place.y > _FIELD.y or _age > _TIME_LIMIT:
 		_is_flying = false
 		var is_gentle := _velocity.length() < _SAFE_SPEED and absf(rotation) < _SAFE_TILT
-		finished.emit(_place.y <= 0.0 and absf(_place.x) < PAD_REACH and is_gentle)
+		var has_landed := _place.y <= 0.0 and absf(_place.x) < PAD_REACH and is_gentle
+		_reward += float(has_landed)
+		finished.emit(has_landed)
 
 
 func _draw() -> void:
@@ -87,3 +90,12 @@ func set_action(action: Dictionary) -> void:
 
 func get_neutral_action() -> Dictionary:
 	return {"engine": 0, "steer": 1}
+
+
+## For `policy-bridge play`: a point for each landing.
+func get_reward() -> float:
+	return _reward
+
+
+func zero_reward() -> void:
+	_reward = 0.0

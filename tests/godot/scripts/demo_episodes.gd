@@ -48,7 +48,7 @@ func _fleet(pilot: String) -> Array[Lander]:
 	for _episode: int in _EPISODES:
 		var lander := Lander.new()
 		lander.hide()
-		lander.finished.connect(_on_finished.bind(pilot))
+		lander.finished.connect(_on_finished.bind(lander, pilot))
 		root.add_child(lander)
 		if pilot != "policy":
 			lander.remove_from_group(&"AGENT")
@@ -63,6 +63,7 @@ func _launch(landers: Array[Lander]) -> Array[Lander]:
 	return landers
 
 
-func _on_finished(landed: bool, pilot: String) -> void:
+func _on_finished(landed: bool, lander: Lander, pilot: String) -> void:
+	assert(lander.get_reward() == (1.0 if landed else 0.0))
 	_landings[pilot] += int(landed)
 	_flying -= 1
