@@ -104,13 +104,18 @@ def origin_of(embedded: str | None) -> str | None:
 
 
 def fingerprint(spec: Spec) -> str:
-    """A hash of all in `spec` that bears on an action."""
-    return hashlib.sha256(json.dumps(_settings(spec), sort_keys=True).encode()).hexdigest()[:16]
+    """A hash of all in `spec` that bears on an action.
+
+    Sidecars store it, so it must never change. It includes the names of the records' classes.
+    """
+    settings = json.dumps(_settings(spec, _FOR_PEOPLE), sort_keys=True)
+    return hashlib.sha256(settings.encode()).hexdigest()[:16]
 
 
 def differences(one: Spec, other: Spec) -> list[str]:
     """The fields that bear on an action, and differ."""
-    ours, theirs = _settings(one), _settings(other)
+    # Releases word the reason why an action cannot be sampled differently.
+    ours, theirs = (_settings(spec, (*_FOR_PEOPLE, "reason")) for spec in (one, other))
     return [name for name in Spec.__struct_fields__ if ours.get(name) != theirs.get(name)]
 
 
@@ -129,16 +134,16 @@ def json_schema() -> dict[str, Any]:
     }
 
 
-def _settings(value: Any) -> Any:
+def _settings(value: Any, ignored: tuple[str, ...]) -> Any:
     """Plain values, in which 1.0 is 1 and a default is left out however it was spelt."""
     if isinstance(value, Record):
         return {"kind": type(value).__name__} | {
-            field.name: _settings(getattr(value, field.name))
+            field.name: _settings(getattr(value, field.name), ignored)
             for field in msgspec.structs.fields(value)
-            if getattr(value, field.name) != field.default and field.name not in _FOR_PEOPLE
+            if getattr(value, field.name) != field.default and field.name not in ignored
         }
     if isinstance(value, tuple):
-        return [_settings(item) for item in value]
+        return [_settings(item, ignored) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

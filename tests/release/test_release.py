@@ -53,6 +53,15 @@ def test_its_sidecars_open_whole_and_its_seeds_give_the_same_draws(release):
                     np.testing.assert_allclose(actions, drawn[name], atol=1e-6, err_msg=case.name)
 
 
+@pytest.mark.parametrize("name", ["godot-sb3-two-obs", "sb3-dqn-qnet"])
+def test_a_sidecar_that_todays_reader_only_words_otherwise_gets_no_warning(release, name):
+    case = Case(name, release.stored)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        today = case.load().spec
+    assert today.sampling_obstacle != bridge.load(case.model).spec.sampling_obstacle
+
+
 def test_its_baked_models_and_traces_open(release):
     for case in stored_cases(release, "baked.onnx"):
         case.assert_replays(bridge.load(case.folder / "baked.onnx"))

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from bridge import BridgeError
 from bridge.loading import arguments_from_flags, resolve
-from bridge.spec import sidecar
+from bridge.spec import Clip, Feedback, History, ObservationInput, Part, Smooth, sidecar
 from tests.support.corpus import cases
+from tests.support.graphs import plain_spec
 
 ROOT = Path(__file__).resolve().parents[2]
 SCHEMA = json.loads((ROOT / "docs/sidecar.schema.json").read_text())
@@ -37,6 +38,14 @@ def test_the_published_schema_is_current():
 def test_format_1_opens_whole():
     jsonschema.validate(DOCUMENT, SCHEMA)
     assert sidecar.to_document(sidecar.read_sidecar(FORMAT_1)) == DOCUMENT
+
+
+def test_the_fingerprints_that_sidecars_store_never_change():
+    """Renaming a record or a field would make users' sidecars look like another export's."""
+    part = Part("x", (Clip(0, 1), History(2), Smooth(0.5)))
+    later = {"inputs": (ObservationInput("x", (part,)),), "feedback": (Feedback("last", ("a",)),)}
+    assert sidecar.fingerprint(sidecar.read_sidecar(FORMAT_1)) == "67f5e1536c107215"
+    assert sidecar.fingerprint(plain_spec((1,), 1, **later)) == "11c87afc3e84e2b4"
 
 
 def test_every_exporters_sidecar_fits_the_schema_and_reads_back():
