@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-import numpy as np
 import onnx
 
-from bridge.arrays import Array
 from bridge.baking.graph import Baked
 from bridge.checking import Batch
 from bridge.errors import BridgeError, first_line, warn_user
@@ -17,7 +15,6 @@ from bridge.lowering.graph import GRAPH_NAME
 from bridge.models import PRODUCER, OnnxModel, open_model
 from bridge.models.sessions import GraphError, open_session, run_session
 from bridge.policy import Step
-from bridge.spec import Spec
 from bridge.spec.sidecar import is_sidecar, sidecar_path
 from bridge.verifying import Agreement, DisagreementError, verify
 
@@ -70,7 +67,7 @@ def check_baked(policy: LocalPolicy, baked: Baked) -> Agreement:
     names = [port.name for port in baked.model.graph.output]
 
     def run(batch: Batch) -> Step:
-        state = state_or_zeros(spec, batch)
+        state = batch.state_or_zeros(spec.state_size)
         inputs = encode_rows(spec, bindings, batch.observations, batch.masks or {}, state)
         feeds = {
             name: way.arrange(inputs.get(name), batch.agents) for name, way in bindings.items()
@@ -99,17 +96,3 @@ def _is_baked(path: Path) -> bool:
         return False
     made = model.stored if isinstance(model, OnnxModel) else onnx.ModelProto()
     return (made.producer_name, made.graph.name) == (PRODUCER, GRAPH_NAME)
-
-
-def every_mask(spec: Spec, batch: Batch) -> dict[str, Array]:
-    """The batch's masks, with all allowed where it has none."""
-    given = batch.masks or {}
-    return {
-        name: given.get(name, np.ones((batch.agents, size), bool))
-        for name, size in spec.mask_sizes.items()
-    }
-
-
-def state_or_zeros(spec: Spec, batch: Batch) -> Array:
-    fresh = np.zeros((batch.agents, spec.state_size), np.float32)
-    return fresh if batch.state is None else batch.state

@@ -30,6 +30,13 @@ class Batch(NamedTuple):
     extras: tuple[str, ...] = ()
     revision: str | None = None
 
+    def state_or_zeros(self, size: int) -> Array:
+        return np.zeros((self.agents, size), np.float32) if self.state is None else self.state
+
+    def mask_or_all_allowed(self, action: str, size: int) -> Array:
+        mask = self.masks.get(action) if self.masks else None
+        return np.ones((self.agents, size), bool) if mask is None else mask
+
 
 class Checker:
     """Checks calls against one Spec. Threads may share it.

@@ -77,6 +77,7 @@ def c_slots(unit: Unit, prefix: str) -> dict[str, object]:
             f"policy.action_start = {program.sampled.action_start};",
             f"policy.next_state_start = {program.sampled.next_state_start};",
         ]
+    no_masks = refusal(program.mask_refusal, "bad_mask")
     body = printing.fill(
         "c/policy_body.c.in",
         **slots,
@@ -89,11 +90,7 @@ def c_slots(unit: Unit, prefix: str) -> dict[str, object]:
         ),
         routines=routines,
         with_seed=with_seed,
-        without_masks=[
-            f"if (!masks) return {refusal(field.missing, 'bad_mask')};"
-            for field in program.masks
-            if field.missing
-        ][:1],
+        without_masks=[f"if (!masks) return {no_masks};"] if program.mask_refusal else [],
         action_start=program.deterministic.action_start,
         next_state_start=program.deterministic.next_state_start,
     )

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from bridge.baking.saving import every_mask, state_or_zeros
 from bridge.checking import Batch
 from bridge.compiler.driver import Driver
 from bridge.compiler.languages import language_of
@@ -28,8 +27,8 @@ class CompiledPolicy(Policy):
         spec, agents = self.spec, batch.agents
         parts = [
             *batch.observations,
-            *every_mask(spec, batch).values(),
-            state_or_zeros(spec, batch),
+            *(batch.mask_or_all_allowed(name, size) for name, size in spec.mask_sizes.items()),
+            batch.state_or_zeros(spec.state_size),
         ]
         rows = np.hstack([part.reshape(agents, part.size // agents) for part in parts])
         ends = np.cumsum([action.space.size for action in spec.actions])

@@ -5,7 +5,7 @@ from bridge.compiler.tensors.program import Field
 from bridge.compiler.unit import Unit
 from bridge.limits import SEED_LIMIT
 from bridge.noise import next_seed
-from bridge.spec import Box, Discrete
+from bridge.spec import Discrete
 
 _TEMPLATE = "policy.hpp.in"
 # Keywords, then names that common platforms define as macros.
@@ -29,7 +29,9 @@ def print_cpp(unit: Unit) -> str:
         program.observations, "observation", printing.snake_case, _RESERVED
     )
     outputs = printing.identifiers(program.actions, "action", printing.snake_case, _RESERVED)
-    required = (c.refusal(field.missing, "bad_mask") for field in program.masks if field.missing)
+    without_masks = "act(observations, Masks(), actions)"
+    if program.mask_refusal:
+        without_masks = c.refusal(program.mask_refusal, "bad_mask")
     return printing.fill(
         _TEMPLATE,
         **c.c_slots(unit, f"pb_of_{name}"),
@@ -45,7 +47,7 @@ def print_cpp(unit: Unit) -> str:
             f"  // {printing.remark(field)}"
             for field in program.masks
         ],
-        without_masks=[f"return {next(required, 'act(observations, Masks(), actions)')};"],
+        without_masks=[f"return {without_masks};"],
         read_observations=[
             f"put(observations.{inputs[field.name]}, observations_.data() + {field.start});"
             for field in program.observations
@@ -65,8 +67,6 @@ def _member(field: Field, identifier: str) -> str:
     if isinstance(field.space, Discrete):
         declaration = f"int {identifier} = {field.space.start};"
     else:
-        is_float = isinstance(field.space, Box) and field.space.array_dtype.kind == "f"
-        declaration = (
-            f"std::array<{'float' if is_float else 'int'}, {field.size}> {identifier}{{}};"
-        )
+        element = "float" if field.is_float else "int"
+        declaration = f"std::array<{element}, {field.size}> {identifier}{{}};"
     return f"{declaration}  // {printing.remark(field)}"

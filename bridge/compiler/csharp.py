@@ -16,7 +16,7 @@ from bridge.compiler import printing, toolchains
 from bridge.compiler.statements import Syntax
 from bridge.compiler.tensors.program import Field, Program, Require
 from bridge.compiler.unit import Unit, common_slots
-from bridge.spec import Box, Discrete
+from bridge.spec import Discrete
 
 _TEMPLATE, _KERNELS = "policy.cs.in", "kernels.cs.in"
 _VECTORS, _QUADS = "vectors.cs.in", "quads.cs.in"
@@ -133,8 +133,7 @@ def _class_name(stem: str) -> str:
 def _refusals(program: Program) -> dict[str, str]:
     """By code, the messages for a seed and for a lack of masks, where the policy refuses those."""
     found = {} if program.sampled else {"cannot_sample": program.sampling_refusal}
-    missing = [field.missing for field in program.masks if field.missing]
-    return found | ({"bad_mask": missing[0]} if missing else {})
+    return found | ({"bad_mask": program.mask_refusal} if program.mask_refusal else {})
 
 
 def _kernels() -> list[str]:
@@ -180,6 +179,6 @@ def _observation(field: Field, identifier: str) -> list[str]:
 def _action(field: Field, identifier: str) -> list[str]:
     if isinstance(field.space, Discrete):
         return _property(field, f"int {identifier} => _whole[{field.start}];")
-    if isinstance(field.space, Box) and field.space.array_dtype.kind == "f":
+    if field.is_float:
         return _property(field, f"ReadOnlySpan<float> {identifier} => {_span('flat', field)};")
     return _property(field, f"ReadOnlySpan<int> {identifier} => {_span('whole', field)};")

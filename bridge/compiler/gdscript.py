@@ -12,7 +12,7 @@ from pathlib import Path
 from bridge.arrays import Array
 from bridge.compiler import printing, toolchains
 from bridge.compiler.gdscript_layers import Layers, base64_literal
-from bridge.compiler.statements import Loops, Syntax
+from bridge.compiler.statements import Syntax
 from bridge.compiler.tensors.program import (
     Dense,
     Field,
@@ -20,12 +20,14 @@ from bridge.compiler.tensors.program import (
     Gather,
     Map,
     Product,
+    Program,
     Require,
     Routine,
+    View,
     padded,
 )
 from bridge.compiler.unit import Unit, common_slots
-from bridge.spec import Box, Discrete
+from bridge.spec import Discrete
 
 # Count this up when the script's call of the extension changes.
 _NATIVE_INTERFACE = 1
@@ -61,7 +63,6 @@ _FUNCTIONS: dict[Function, str] = {
 def print_gdscript(unit: Unit) -> str:
     program = unit.program
     layers = Layers(program, _FUNCTIONS)
-    loops = Loops(_FUNCTIONS, _number, "for {}: int in {}:", "_k", "\t")
     syntax = Syntax(
         _call,
         _refuse,
@@ -69,7 +70,7 @@ def print_gdscript(unit: Unit) -> str:
         lambda _, fields: ", ".join(fields[:-1]),
         _number,
         {
-            Map: lambda step: loops.lines(step, program),
+            Map: lambda step: _map_loops(step, program),
             Dense: layers.calls,
             Gather: _gather,
             Product: _product,
@@ -112,7 +113,7 @@ def print_gdscript(unit: Unit) -> str:
         mask_sizes=_sizes(program.masks),
         mask_refusals=", ".join(_string(field.missing) for field in program.masks),
         action_names=_names(program.actions),
-        whole_actions=", ".join(str(i) for i, f in enumerate(program.actions) if _is_whole(f)),
+        whole_actions=", ".join(str(i) for i, f in enumerate(program.actions) if not f.is_float),
         arrays=", ".join(arrays),
         no_results=", ".join(["PackedFloat32Array()"] * (len(program.actions) + 1)),
         input_sizes=", ".join(map(str, filter(None, [*input_sizes, program.state_size]))),
@@ -138,10 +139,6 @@ def native_class(unit: Unit) -> str:
     """The class of the policy's extension. A library from any other model has another."""
     identity = f"{_NATIVE_INTERFACE} {unit.revision} {unit.description}"
     return f"PolicyBridge_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
-
-
-def _is_whole(action: Field) -> bool:
-    return not (isinstance(action.space, Box) and action.space.array_dtype.kind == "f")
 
 
 def _string(text: str) -> str:
@@ -188,6 +185,23 @@ def _refuse(_: str, step: Require) -> list[str]:
         f"if not _all_{step.test}(m.slice({step.source}, {step.source + step.size}){bounds}):",
         f"\treturn {_string(f'{step.code} {step.message}')}",
     ]
+
+
+def _map_loops(step: Map, program: Program) -> list[str]:
+    counts = {"p": step.planes, "r": step.rows, "c": step.columns}
+
+    def element(view: View) -> str:
+        strides = zip(counts, (view.plane, view.row, view.column), strict=True)
+        terms = [i if n == 1 else f"{n} * {i}" for i, n in strides if n and counts[i] > 1]
+        if view.constant and not terms:
+            return _number(float(program.constants[view.start]))
+        place = " + ".join([str(view.start)] * bool(view.start or not terms) + terms)
+        return f"{'_k' if view.constant else 'm'}[{place}]"
+
+    value = _FUNCTIONS[step.function].format(*map(element, step.operands))
+    heads = [f"for {index}: int in {count}:" for index, count in counts.items() if count > 1]
+    lines = [*heads, f"{element(step.target)} = {value}"]
+    return ["\t" * depth + line for depth, line in enumerate(lines)]
 
 
 def _gather(step: Gather) -> list[str]:

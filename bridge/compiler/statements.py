@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bridge.compiler.tensors.program import (
-    Function,
     Instruction,
-    Map,
-    Program,
     Require,
     Routine,
     View,
@@ -63,37 +60,3 @@ class Syntax:
                 case _:
                     assert isinstance(value, str), f"no spelling for {value!r}"
         return words
-
-
-@dataclass(frozen=True)
-class Loops:
-    """How a language spells a `Map` as plain loops over the memory `m`, where calls cost more.
-
-    Attributes:
-        functions: A format string for each function, which takes its operands.
-        loop: A format string for the head of a loop, which takes its index and its count.
-        constants: The name of the array that holds `Program.constants`.
-    """
-
-    functions: Mapping[Function, str]
-    number: Callable[[float], str]
-    loop: str
-    constants: str
-    indent: str
-
-    def lines(self, step: Map, program: Program) -> list[str]:
-        """The heads of the loops, and last the assignment, with no semicolon."""
-        counts = {"p": step.planes, "r": step.rows, "c": step.columns}
-
-        def element(view: View) -> str:
-            strides = zip(counts, (view.plane, view.row, view.column), strict=True)
-            terms = [i if n == 1 else f"{n} * {i}" for i, n in strides if n and counts[i] > 1]
-            if view.constant and not terms:
-                return self.number(float(program.constants[view.start]))
-            place = " + ".join([str(view.start)] * bool(view.start or not terms) + terms)
-            return f"{self.constants if view.constant else 'm'}[{place}]"
-
-        value = self.functions[step.function].format(*map(element, step.operands))
-        heads = [self.loop.format(index, count) for index, count in counts.items() if count > 1]
-        lines = [*heads, f"{element(step.target)} = {value}"]
-        return [self.indent * depth + line for depth, line in enumerate(lines)]

@@ -45,13 +45,11 @@ def spec_at(path: Path, given: LoadArguments) -> Spec:
     """The Spec in a sidecar on its own, or that of a model."""
     if path.suffix.lower() != ".json":
         return open_policy(path, given).spec
+    spec = lone_sidecar(path)
+    for slip in action_slips(spec):
+        warn_user(f"{path}: {slip}")
     try:
-        spec = lone_sidecar(path)
-        for slip in action_slips(spec):
-            warn_user(f"{path}: {slip}")
         renamed = rename_actions(spec, unlabelled(given), "a sidecar")
         return labelled(renamed, given.observations, given.actions)
     except BridgeError as error:
-        if str(error).startswith(str(path)):
-            raise
         raise BridgeError(f"{path}: {error}") from None

@@ -46,18 +46,13 @@ class InputLayout:
         arrays = dict(zip(self.observations, batch.observations))  # noqa: B905 - strict is slow
         if self._is_plain:
             return arrays
-        agents = batch.agents
         if self._state_size:
-            fresh = batch.state is None
-            arrays["state"] = (
-                np.zeros((agents, self._state_size), np.float32) if fresh else batch.state  # type: ignore[assignment]
-            )
+            arrays["state"] = batch.state_or_zeros(self._state_size)
         for name, size in self._mask_sizes.items():
-            mask = batch.masks.get(name) if batch.masks else None
-            arrays[f"mask/{name}"] = np.ones((agents, size), bool) if mask is None else mask
+            arrays[f"mask/{name}"] = batch.mask_or_all_allowed(name, size)
         if self.feeds.noise and batch.seed is not None:
             draws = self.feeds.noise.draws
-            noise = make_noise(list(draws.values()), batch.seed, agents)
+            noise = make_noise(list(draws.values()), batch.seed, batch.agents)
             arrays.update(zip(draws, noise, strict=True))
         return arrays
 

@@ -195,6 +195,11 @@ class Field:
     row: int = 0
     missing: str = ""
 
+    @property
+    def is_float(self) -> bool:
+        """Whether it holds any numbers, and not only whole ones."""
+        return self.space.array_dtype.kind == "f"
+
 
 @dataclass(frozen=True)
 class Program:
@@ -238,6 +243,11 @@ class Program:
     @property
     def state_start(self) -> int:
         return self.observation_size + self.mask_size
+
+    @property
+    def mask_refusal(self) -> str:
+        """The "bad_mask" message for a call with no masks at all; empty if that is allowed."""
+        return next((field.missing for field in self.masks if field.missing), "")
 
     @property
     def instructions(self) -> tuple[Instruction, ...]:

@@ -188,7 +188,7 @@ def _types(model: onnx.ModelProto) -> dict[str, np.dtype[Any]]:
 def _check_observation(field: Field, tensor: Computed) -> None:
     space, where = field.space, f"observation {brief(field.name)}"
     require = tensor.assembler.require
-    if isinstance(space, Box) and space.array_dtype.kind == "f":
+    if field.is_float:
         message = f"{where}: expected finite numbers, got NaN or an infinity."
         require(tensor, "finite", "bad_observation", message)
         return
