@@ -55,7 +55,7 @@ def verify(
     sampled: bool = False,
     agents: int = _AGENTS,
 ) -> Agreement:
-    """Hold `candidate` to `source`, on the ticks of `play_made_up`."""
+    """Compare `candidate` with `source`, on the ticks of `play_made_up`."""
     ticks = list(play_made_up(source, masked, sampled=sampled, agents=agents))
     try:
         return compare(source, ticks, (candidate(tick.batch) for tick in ticks))
@@ -73,7 +73,7 @@ def play_made_up(
     agents: int = _AGENTS,
     known: Mapping[str, Array] | None = None,
 ) -> Iterator[Tick]:
-    """A crowd in which agents start afresh at different ticks.
+    """Play random observations through `policy`, resetting its agents at different ticks.
 
     Args:
         masked: The actions that get masks, from the second tick on.
@@ -105,7 +105,7 @@ def play_made_up(
 
 
 def compare(policy: Policy, ticks: Iterable[Tick], others: Iterable[Step]) -> Agreement:
-    """Hold another's answers to those that `policy` gave in `ticks`.
+    """Compare the steps in `others` with those that `policy` gave in `ticks`.
 
     Sums run in another order in each, so where the policy's own answer moves with a tiny change
     of its input, as near a tie, the other's may move as far. A trainer may leave out its state.
@@ -118,27 +118,29 @@ def compare(policy: Policy, ticks: Iterable[Tick], others: Iterable[Step]) -> Ag
     for (batch, step, *_), other in zip(ticks, others, strict=True):
         wanted, got = _numbers(step), _numbers(other)
         nearby = [_numbers(_answer(policy, nudged) or step) for nudged in _nudged(batch, random)]
-        sway = {
+        sensitivity = {
             label: np.max([np.abs(near[label] - rows) for near in nearby], axis=0)
             for label, rows in wanted.items()
             if label in got or label != "state"
         }
-        choices = [label for label in sway if wanted[label].dtype.kind != "f"]
-        firm = np.ones(batch.agents, bool)
+        choices = [label for label in sensitivity if wanted[label].dtype.kind != "f"]
+        # An agent whose choice flips with the nudge is at a tie, and is left out.
+        is_stable = np.ones(batch.agents, bool)
         for label in choices:
-            firm &= ~sway[label].any(axis=1)
-        for label in sway:
-            ours, theirs = wanted[label][firm], got[label][firm]
-            slack = 0 if label in choices else _TOLERANCE * (1 + np.abs(ours)) + sway[label][firm]
+            is_stable &= ~sensitivity[label].any(axis=1)
+        for label in sensitivity:
+            ours, theirs = wanted[label][is_stable], got[label][is_stable]
+            rounding = _TOLERANCE * (1 + np.abs(ours)) + sensitivity[label][is_stable]
+            tolerance = 0 if label in choices else rounding
             difference = np.abs(theirs - ours)
-            if (wrong := np.argwhere(~(difference <= slack))).size:
+            if (wrong := np.argwhere(~(difference <= tolerance))).size:
                 row, place = wrong[0]
                 raise DisagreementError(
                     f"{label}: the source gives {ours[row, place]} at {place}, "
                     f"but it gives {theirs[row, place]}"
                 )
             largest = max(largest, float(difference.max(initial=0)))
-        steps += int(np.count_nonzero(firm))
+        steps += int(np.count_nonzero(is_stable))
     if not steps:
         raise DisagreementError("the source gave no firm answer to any made-up observation")
     return Agreement(steps, largest)

@@ -48,8 +48,8 @@ class Baked:
 
     @property
     def ports(self) -> Ports:
-        """Of a graph that has a port for each name."""
-        return Ports.of(self.spec)
+        """Only for a graph in which each observation and action has a port of its own."""
+        return Ports.of_baked(self.spec)
 
 
 def bake(policy: LocalPolicy, *, masks: bool = False, sampled: bool = False) -> Baked:
@@ -61,7 +61,7 @@ def bake(policy: LocalPolicy, *, masks: bool = False, sampled: bool = False) -> 
     """
     spec = policy.spec
     sizes, needed = spec.mask_sizes, {*spec.graph_masked, *spec.mask_needs}
-    ports = Ports.name(spec, [name for name in sizes if masks or name in needed])
+    ports = Ports.choose(spec, [name for name in sizes if masks or name in needed])
     builder = Builder()
     feeds = Feeds(
         {

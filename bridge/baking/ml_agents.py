@@ -7,7 +7,7 @@ import onnx
 
 from bridge.arrays import Shape
 from bridge.baking.graph import Baked, bake, check_counted_from_zero, finish, lower_or_refuse
-from bridge.baking.sampling import DrawnNoise, merge_twins
+from bridge.baking.sampling import DrawnNoise, merge_duplicates
 from bridge.errors import listing, warn_user
 from bridge.local_policy import LocalPolicy
 from bridge.lowering import Builder, Feeds, Results, Value
@@ -43,7 +43,7 @@ def bake_for_ml_agents(policy: LocalPolicy, *, masks: bool = False) -> Baked:
     check_counted_from_zero(spec.actions, "ML-Agents")
     has_image = any(len(entry.space.array_shape) == 3 for entry in spec.observations)
     convolved = _convolved_shapes(bake(policy).model) if has_image else set()
-    sensors = [Part(entry.name, _as_sensed(entry, convolved)) for entry in spec.observations]
+    sensors = [Part(entry.name, _sensor_steps(entry, convolved)) for entry in spec.observations]
     inputs: list[Input] = [ObservationInput(f"obs_{n}", (part,)) for n, part in enumerate(sensors)]
     observations = {
         entry.name: _observation(builder, port.name, entry, part)
@@ -85,13 +85,13 @@ def bake_for_ml_agents(policy: LocalPolicy, *, masks: bool = False) -> Baked:
                 places[action.name] = Columns(port, tuple(range(end - action.space.size, end)))
     if best.state is not None:
         builder.output("recurrent_out", best.state.reshape((1, spec.state_size)))
-    model = merge_twins(builder.finish())
+    model = merge_duplicates(builder.finish())
     _add_constants(model, spec, kinds["continuous"], choices)
     return finish(model, spec, inputs, places, notes=list(_notes(spec, sensors, kinds, obstacle)))
 
 
-def _as_sensed(observation: Observation, convolved: set[Shape]) -> tuple[EncodingStep, ...]:
-    """The way to what a sensor writes: 1 to 3 axes, and an image as fractions by channel."""
+def _sensor_steps(observation: Observation, convolved: set[Shape]) -> tuple[EncodingStep, ...]:
+    """Steps to the form of Unity's sensors: 1 to 3 axes, and images channels-first from 0 to 1."""
     space, shape = observation.space, observation.space.array_shape
     if not 1 <= len(shape) <= 3:
         return (Reshape((space.size,)),)
@@ -99,8 +99,9 @@ def _as_sensed(observation: Observation, convolved: set[Shape]) -> tuple[Encodin
         return ()
     is_pixels = space.dtype == "uint8" or bool(convolved)
     is_bytes = is_pixels and bool((space.highs == 255).all())
-    is_last = (is_bytes or convolved) and shape[2] < min(shape[:2]) and shape not in convolved
-    return (*[_FROM_BYTES] * is_bytes, *[_TO_CHANNELS_FIRST] * bool(is_last))
+    is_image = is_bytes or bool(convolved)
+    is_channels_last = is_image and shape[2] < min(shape[:2]) and shape not in convolved
+    return (*[_FROM_BYTES] * is_bytes, *[_TO_CHANNELS_FIRST] * is_channels_last)
 
 
 def _convolved_shapes(model: onnx.ModelProto) -> set[Shape]:

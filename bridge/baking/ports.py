@@ -20,7 +20,7 @@ class Ports:
     state_out: str
 
     @classmethod
-    def of(cls, baked: Spec) -> "Ports":
+    def of_baked(cls, baked: Spec) -> "Ports":
         """Those that a baked model's own Spec names."""
         inputs, state = baked.inputs, next(iter(baked.state_inputs), None)
         return cls(
@@ -32,7 +32,7 @@ class Ports:
         )
 
     @classmethod
-    def name(cls, spec: Spec, masked: Iterable[str]) -> "Ports":
+    def choose(cls, spec: Spec, masked: Iterable[str]) -> "Ports":
         """ONNX has one namespace for all ports, so a name that is taken gets a suffix."""
         observations = {observation.name: observation.name for observation in spec.observations}
         taken = set(observations)
@@ -47,7 +47,7 @@ class Ports:
         state_in = claim("state_in", "_in") if spec.state_size else ""
         state_out = claim("state_out", "_out") if spec.state_size else ""
         names = [action.name for action in spec.actions]
-        # Free names go first, or a suffix could take one from the action that has it by right.
+        # Free names go first, so that no suffixed name takes another action's own.
         claimed = {name: claim(name, "_out") for name in sorted(names, key=taken.__contains__)}
         actions = {name: claimed[name] for name in names}
         return cls(observations, masks, actions, state_in, state_out)

@@ -30,7 +30,7 @@ class DrawnNoise(NoiseInputs):
         return log(builder.divide(uniform, builder.subtract(np.ones(1, np.float32), uniform)))
 
 
-def merge_twins(model: onnx.ModelProto) -> onnx.ModelProto:
+def merge_duplicates(model: onnx.ModelProto) -> onnx.ModelProto:
     """Keep one of each equal weight and node, so that a policy lowered twice runs once."""
     graph, ports = model.graph, {port.name for port in model.graph.output}
     first: dict[object, str] = {}

@@ -70,7 +70,8 @@ def check_baked(policy: LocalPolicy, baked: Baked) -> Agreement:
         state = batch.state_or_zeros(spec.state_size)
         inputs = encode_rows(spec, bindings, batch.observations, batch.masks or {}, state)
         feeds = {
-            name: way.arrange(inputs.get(name), batch.agents) for name, way in bindings.items()
+            name: binding.arrange(inputs.get(name), batch.agents)
+            for name, binding in bindings.items()
         }
         try:
             outputs = dict(zip(names, run_session(session, None, feeds), strict=True))
@@ -89,7 +90,7 @@ def check_baked(policy: LocalPolicy, baked: Baked) -> Agreement:
 
 
 def _is_baked(path: Path) -> bool:
-    """Whether baking can make it again, as it cannot an export."""
+    """Whether `bake` wrote it. Such a file can be made again, so it needs no backup."""
     try:
         model = open_model(path)
     except BridgeError:

@@ -62,7 +62,7 @@ def _buffer_type(space: Space) -> np.dtype[Any]:
 
 
 def _ports(spec: Spec) -> Ports:
-    """Schola finds a Dict's tensors by key, ignoring case, so a key's name cannot give way."""
+    """Schola finds a Dict's tensors by key, ignoring case, so only a bare space can be renamed."""
     observations = {name: name for name in spec.observation_spaces.leaves}
     actions = {name: name for name in spec.action_spaces.leaves}
     taken: set[str] = set()

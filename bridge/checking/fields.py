@@ -45,7 +45,7 @@ class _Choices(CheckedField):
 class _FractionImage(CheckedField):
     """The pass that finds NaN also sums the squares, so bright pixels are found at no cost."""
 
-    usual_square = 1.01
+    max_mean_square = 1.01
 
     def check(self, value: object, *, unbatched: bool) -> Array:
         array = self.as_array(value)
@@ -56,10 +56,10 @@ class _FractionImage(CheckedField):
             )
         return super().check(array, unbatched=unbatched)
 
-    def check_large(self, array: Array, converted: Array) -> None:
-        super().check_large(array, converted)
-        if self.usual_square < inf and (brightest := converted.max()) > 2:
-            self.usual_square = inf
+    def check_outliers(self, array: Array, converted: Array) -> None:
+        super().check_outliers(array, converted)
+        if self.max_mean_square < inf and (brightest := converted.max()) > 2:
+            self.max_mean_square = inf
             warn_user(
                 f"{self.label}: expected an image of fractions up to 1, got values up to "
                 f"{brightest:g}. If these are pixels of 0 to 255, divide them by 255."

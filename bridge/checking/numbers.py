@@ -29,7 +29,8 @@ class CheckedField:
         shape: One agent's shape.
     """
 
-    usual_square = inf
+    # One dot product screens an array. If it is NaN or reaches this, `check_outliers` looks closer.
+    max_mean_square = inf
 
     def __init__(self, label: str, code: str, shape: Shape, dtype: np.dtype[Any]) -> None:
         self.label = label
@@ -53,13 +54,13 @@ class CheckedField:
             raise self._misshapen(array.shape, unbatched=False)
         if self.dtype is _FLOAT32:
             converted = array if array.dtype is _FLOAT32 else self._as_float32(array)
-            if not float(vdot(converted, converted)) < self.usual_square * converted.size:
-                self.check_large(array, converted)
+            if not float(vdot(converted, converted)) < self.max_mean_square * converted.size:
+                self.check_outliers(array, converted)
             return converted
         return array if array.dtype == self.dtype else self._as_whole(array)
 
-    def check_large(self, array: Array, converted: Array) -> None:
-        """Look at each number of an array whose mean square is NaN, or not below `usual_square`."""
+    def check_outliers(self, array: Array, converted: Array) -> None:
+        """Look at each number of an array that `max_mean_square` did not let pass."""
         if not np.isfinite(converted).all():
             raise self.first_bad(array, ~np.isfinite(converted), "finite float32 numbers")
 

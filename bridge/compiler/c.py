@@ -18,7 +18,8 @@ _MAX_LITERAL = 4095
 _WORDS_PER_LINE = 16
 # These kernels have one form for every instruction set.
 _SCALAR = re.compile(r"map_(power|log|floor|sin|cos|atan)|gather|noise|reduce_argmax")
-# Next states wait in the workspace until the whole crowd has passed; past these, agents run twice.
+# A refusal must leave the state as it was, so next states wait in the workspace until every agent
+# has succeeded. Agents beyond these limits run twice: once to check, and once to write.
 _MAX_PENDING_FLOATS = 2**21
 _MAX_PENDING_AGENTS = 4096
 

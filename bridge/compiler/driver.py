@@ -63,7 +63,7 @@ class Driver:
                 file.unlink(missing_ok=True)
             request.write_bytes(rows.astype("<f4").tobytes())
             assert self._process.stdin
-            # If the process has ended, its last words say more than a broken pipe.
+            # If the process has ended, its last output says more than a broken pipe.
             with contextlib.suppress(OSError):
                 line = f"{index} {len(rows)} {-1 if seed is None else seed}"
                 self._process.stdin.write(f"{line}\n".encode())

@@ -55,7 +55,7 @@ def build(command: list[str], folder: Path) -> None:
 
 
 def raise_if_disk_is_full(output: str) -> None:
-    """A tool that had no room has found no fault in what it was given."""
+    """Report a full disk as that, and not as a fault in the compiled policy."""
     if _FULL_DISK.search(output):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 

@@ -64,8 +64,8 @@ def make_unit(
     def as_compiled(action: Action) -> Action:
         # The noise is inside the file, and so is a mask for every choice, needed or not.
         sampling = InGraph() if program.sampled else action.sampling
-        is_spare = action.name in spec.mask_sizes.keys() - spec.mask_needs.keys()
-        masks = "optional" if is_spare else action.masks
+        is_optional = action.name in spec.mask_sizes.keys() - spec.mask_needs.keys()
+        masks = "optional" if is_optional else action.masks
         return msgspec.structs.replace(action, sampling=sampling, masks=masks)
 
     interface = baked.spec.replace(actions=tuple(map(as_compiled, baked.spec.actions)))

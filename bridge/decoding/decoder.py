@@ -37,7 +37,7 @@ class Decoder:
         self.widths = {output.name: output.width for output in spec.outputs if output.name in read}
         # Outside the graph, neither its inner tensors nor its mask inputs can be reached.
         self.spec = spec.replace(
-            actions=tuple(map(_from_outside, spec.actions)),
+            actions=tuple(map(_without_inner_reading, spec.actions)),
             inputs=tuple(port for port in spec.inputs if not isinstance(port, MaskInput)),
         )
         self.with_logits = [a for a in self.spec.actions if isinstance(a.sampling, Categorical)]
@@ -129,7 +129,7 @@ class Decoder:
         return self._sessions[masked]
 
 
-def _from_outside(action: Action) -> Action:
+def _without_inner_reading(action: Action) -> Action:
     masks = action.masks if action.reading.has_scores else None
     sampling = None if action.inner else action.sampling
     return replace(action, inner=None, sampling=sampling, masks=masks)

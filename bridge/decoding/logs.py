@@ -17,7 +17,7 @@ _NPY = b"\x93NUMPY"
 _UNFINISHED_JSON = re.compile(r"[\[{]|\[\s*[\[{].*,")
 _NUMBERED = re.compile(r"(\D+)(\d{1,9})\]?")
 # What stands in a number's place when logging goes wrong. A row of these is no heading.
-_SPOILT = re.compile(r"[-+(]*\.?\d.*|#[A-Z/0]+[!?]?|(?i:n/?a|null|none|nil)")
+_GARBLED_NUMBER = re.compile(r"[-+(]*\.?\d.*|#[A-Z/0]+[!?]?|(?i:n/?a|null|none|nil)")
 _MAX_ROW_BYTES = 64 * 2**20
 
 
@@ -115,8 +115,8 @@ def _table_rows(lines: Iterable[tuple[str, str]]) -> Iterator[Row]:
         while cells and not cells[-1]:
             cells.pop()
         numbers = [_number(cell) for cell in cells]
-        is_spoilt = len(cells) > 1 and all(map(_SPOILT.fullmatch, cells))
-        if in_heading and not is_spoilt and all(number is None for number in numbers):
+        is_garbled = len(cells) > 1 and all(map(_GARBLED_NUMBER.fullmatch, cells))
+        if in_heading and not is_garbled and all(number is None for number in numbers):
             _check_heading(place, cells)
             is_first = False
             continue

@@ -115,9 +115,11 @@ def resolve(
 ) -> Resolved:
     """Open the model and find its Spec. One source supplies all of it, never a merge.
 
-    With `afresh`, as with any argument, a reader comes before what was stored, and the sidecar
-    inside the model before the one beside it. Setting that one aside gets a warning, unless the
-    caller is about `to_replace` it.
+    A stored sidecar is used unless something is `given`, which runs the reader.
+
+    Args:
+        afresh: Run the reader anyway. Failing that, prefer the embedded sidecar to the one beside.
+        to_replace: The caller will replace the sidecar, so do not warn that it was set aside.
     """
     model = open_model(path)
     if not (given or afresh) and (stored := stored_spec(model)):

@@ -95,12 +95,12 @@ def warn_if_set_aside(model: Model, used: Spec) -> None:
 
 @functools.lru_cache(maxsize=16)
 def _embedded_at(path: Path, _modified_ns: int) -> Stored | None:
-    """Kept, since a debug tool may decode on every frame."""
+    """Cached, since a debug tool may decode on every frame."""
     return embedded_spec(open_model(path))
 
 
 def _unconfirmed_differences(spec: Spec, origin: str | None, embedded: Stored) -> list[str]:
-    """None count where the sidecar was written for this very export."""
+    """The fields that differ, or none if the sidecar was written for this very export."""
     is_confirmed = origin == sidecar.fingerprint(embedded.spec)
     return [] if is_confirmed else sidecar.differences(spec, embedded.spec)
 

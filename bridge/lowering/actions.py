@@ -32,7 +32,7 @@ def decode_actions(
 ) -> dict[str, Value]:
     """Each action in its own shape and type. What is fed back or smoothed goes to `memory`."""
     actions, memory = spec.actions, memory or Memory()
-    # Actions that share a tensor and their rules share nodes, each of which costs a step time.
+    # Actions with the same tensor and rules share nodes, since each adds to the latency.
     alike: dict[tuple[object, tuple[Rule, ...]], list[tuple[Action, Value]]] = defaultdict(list)
     for index, action in enumerate(actions):
         reading = reading_for(action, masked=action.name in masks, sampled=noise is not None)

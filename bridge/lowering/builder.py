@@ -25,7 +25,7 @@ class Builder(GraphWriter):
         size = math.prod(shape)
         varying = [operand for operand in operands if isinstance(operand, Rows)]
         if all(_is_scalar(operand) or operand.size == size for operand in operands):
-            # No operand is stretched, so any layout will do: keep one that exists.
+            # No operand is broadcast, so any layout will do: keep one that exists.
             stored = next((rows.stored for rows in varying if rows.picks is None), (size,))
             layouts = [stored] * len(operands)
         else:
@@ -48,8 +48,8 @@ class Builder(GraphWriter):
         return self._unless_neutral("Div", left, right, neutral=1, commutes=False)
 
     def multiply(self, left: Value, right: Value | ArrayLike) -> Value:
-        right = _like(left, right)
-        if _is_all(left, 0) or _is_all(right, 0):  # such as a spread times no noise
+        right = _in_dtype_of(left, right)
+        if _is_all(left, 0) or _is_all(right, 0):  # such as a std times zero noise
             return np.zeros(np.broadcast_shapes(left.shape, right.shape), left.dtype)
         return self._unless_neutral("Mul", left, right, neutral=1, commutes=True)
 
@@ -162,7 +162,7 @@ class Builder(GraphWriter):
     def _unless_neutral(
         self, op: str, left: Value, right: Value | ArrayLike, *, neutral: int, commutes: bool
     ) -> Value:
-        right = _like(left, right)
+        right = _in_dtype_of(left, right)
         shape = np.broadcast_shapes(left.shape, right.shape)
         for kept, other in ((left, right), (right, left))[: 1 + commutes]:
             if _is_all(other, neutral) and kept.size == math.prod(shape):
@@ -170,8 +170,8 @@ class Builder(GraphWriter):
         return self.elementwise(op, left, right)
 
 
-def _like(model: Value, value: Value | ArrayLike) -> Value:
-    return value if isinstance(value, Rows) else np.asarray(value, model.dtype)
+def _in_dtype_of(other: Value, value: Value | ArrayLike) -> Value:
+    return value if isinstance(value, Rows) else np.asarray(value, other.dtype)
 
 
 def _is_all(value: Value, number: Any) -> bool:

@@ -31,7 +31,10 @@ class NoiseInputs:
         return self._builder.input(name, np.float32, (size,))
 
     def at(self, temperature: float | None) -> Noise:
-        """Wider noise on a logit is the same as a flatter softmax. A chance stays a chance."""
+        """Noise times `temperature`, which on logits is the same as dividing them by it.
+
+        Uniform noise is left alone, so that epsilon-greedy explores as often as before.
+        """
 
         def draw(stream: int, distribution: Distribution, size: int) -> Value:
             factor = 1 if distribution == "uniform" else temperature or 1

@@ -77,7 +77,7 @@ def check_outputs(spec: Spec, examples: Mapping[str, Array]) -> None:
 
 
 def invalid_choices(action: Action, output: Array) -> Array:
-    """The numbers that are taken as finished choices of `action`, and are none."""
+    """Where the graph itself outputs the choices of `action`, those that are outside its space."""
     if action.rules or not action.space.branches:
         return np.empty(0)
     choices = output.reshape(len(output), -1)[:, action.columns]

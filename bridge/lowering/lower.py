@@ -63,7 +63,7 @@ def lower_tail(
 ) -> Results:
     """Write what follows the network, given its `needed_outputs`."""
     spec = network.spec
-    if memory is None:  # The network ran apart, but the histories must advance in this graph.
+    if memory is None:  # The network has its own session, but histories advance in this graph.
         memory = Memory(spec, feeds.state)
         encode(spec, network.original.bindings, builder, feeds, memory)
     actions = decode_actions(builder, spec, outputs, feeds.masks, _noise(spec, feeds), memory)

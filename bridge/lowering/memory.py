@@ -12,7 +12,7 @@ from bridge.spec.steps import RememberingStep
 
 
 class Memory:
-    """Each owner's share of the state: `last` as it came, and `next` as it will leave."""
+    """The state's slices, keyed as in `Spec.state_layout`: `last` comes in, `next` goes out."""
 
     def __init__(self, spec: Spec | None = None, state: Value | None = None) -> None:
         layout = {} if spec is None or state is None else spec.state_layout

@@ -35,10 +35,10 @@ class OriginalNetwork:
         own = {port.name: [port.name] for port in model.outputs}
         self.sources = self.graph.sources if self.graph else own
         self._shared = {edit.name for edit in spec.edits if isinstance(edit, ExposeWeight)}
-        self._agents_second = {port.output for port in spec.state_inputs if port.batch_axis}
+        self._batch_on_axis_1 = {port.output for port in spec.state_inputs if port.batch_axis}
 
     def tensors(self, outputs: Sequence[str]) -> list[str]:
-        """The graph's tensors behind `outputs`, which must exist and be free of chance."""
+        """The graph's tensors behind `outputs`, which must exist and be deterministic."""
         if absent := [name for name in outputs if name not in self.sources]:
             raise BridgeError(
                 f"the graph's outputs are {listing(self.sources)}, but {listing(absent)} is read"
@@ -93,7 +93,7 @@ class OriginalNetwork:
         for tensor in (np.asarray(results[name]) for name in self.sources[output]):
             if output in self._shared:
                 tensor = np.broadcast_to(tensor, (agents, *tensor.shape))
-            elif output in self._agents_second and tensor.shape[1:2] == (agents,):
+            elif output in self._batch_on_axis_1 and tensor.shape[1:2] == (agents,):
                 tensor = tensor.swapaxes(0, 1)
             if tensor.size % agents:
                 raise BridgeError(f"output {output!r} has no row for each of {agents} agents")

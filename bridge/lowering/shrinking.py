@@ -17,17 +17,17 @@ _SHAPE_INPUT = {"Reshape": 1, "Expand": 1, "ConstantOfShape": 0}
 _ONLY_FIRST_INPUT = {"Gather", "Slice", "Squeeze", "Unsqueeze"}
 _MOST_GUESSES = 64
 
-_Site = tuple[int, int, Array]  # a node's index, one of its inputs, and the value to put there
+_Replacement = tuple[int, int, Array]  # a node's index, one of its inputs, and its new value
 
 
 def single_agent_guesses(model: onnx.ModelProto, batch: int) -> Iterator[onnx.ModelProto]:
-    """The graph as it is, then with every suspect constant shrunk, then with fewer of them."""
+    """The graph as it is, then with every possible batch size set to 1, then with fewer."""
     yield model
-    sites = list(_sites(model.graph, batch)) if batch > 1 else []
+    replacements = list(_replacements(model.graph, batch)) if batch > 1 else []
     choices = (
         chosen
-        for count in range(len(sites), 0, -1)
-        for chosen in itertools.combinations(sites, count)
+        for count in range(len(replacements), 0, -1)
+        for chosen in itertools.combinations(replacements, count)
     )
     for chosen in itertools.islice(choices, _MOST_GUESSES):
         guess = onnx.ModelProto()
@@ -38,7 +38,7 @@ def single_agent_guesses(model: onnx.ModelProto, batch: int) -> Iterator[onnx.Mo
         yield guess
 
 
-def _sites(graph: onnx.GraphProto, batch: int) -> Iterator[_Site]:
+def _replacements(graph: onnx.GraphProto, batch: int) -> Iterator[_Replacement]:
     shapes = [
         node.input[_SHAPE_INPUT[node.op_type]]
         for node in graph.node

@@ -31,7 +31,7 @@ class VerifiedNetwork:
 
     Attributes:
         examples: Each output's rows for a few made-up agents, from the file's own graph.
-        chunk: How many agents at a time gave them.
+        chunk: The batch size at which they were computed.
 
     Raises:
         MismatchError: The Spec does not fit the graph.
@@ -103,13 +103,13 @@ class VerifiedNetwork:
         for guess in single_agent_guesses(extract(graph.proto, tensors), self.chunk):
             try:
                 run = SingleAgentRun(guess, tensors, feeds)
-                if self._agrees(self._try(run, outputs)):
+                if self._agrees(self._run_rewritten(run, outputs)):
                     return run
             except GraphError:
                 continue
         raise UnforeseenGraphError(f"a layout that holds only for {self.chunk} agents at a time")
 
-    def _try(self, run: SingleAgentRun, outputs: Sequence[str]) -> Tensors:
+    def _run_rewritten(self, run: SingleAgentRun, outputs: Sequence[str]) -> Tensors:
         def write(builder: Builder, *values: Value) -> list[Value]:
             inputs = dict(zip(self._inputs, values, strict=True))
             return list(self._emit(run, builder, inputs, outputs, None).values())
@@ -151,5 +151,5 @@ def _close(actual: Array, expected: Array) -> bool:
         return False
     # Sums run in another order, and their rounding grows with the size of the numbers.
     scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=1)
-    slack = 1e-4 * scale if expected.dtype.kind == "f" else 0
-    return np.allclose(actual.ravel(), expected.ravel(), rtol=0, atol=slack, equal_nan=True)
+    tolerance = 1e-4 * scale if expected.dtype.kind == "f" else 0
+    return np.allclose(actual.ravel(), expected.ravel(), rtol=0, atol=tolerance, equal_nan=True)

@@ -25,8 +25,8 @@ class BatchSession:
     """Runs batches of any size. Threads may share it.
 
     Attributes:
-        session: The one session that does it all; None where the network runs apart.
-        obstacle: What kept the network out of that one graph, if anything did.
+        session: The session of the whole policy; None if it runs in stages, around the network.
+        obstacle: Why it has to run in stages, if it does.
     """
 
     def __init__(

@@ -66,13 +66,14 @@ class BoundSession:
         exposed = [*self._observations, self._state_out, *(rows for _, rows in self._actions)]
         self._never_infinite = [a for a in exposed if a is not None and a.dtype == _FLOAT32]
         named = list(zip(spec.observation_spaces.leaves, self._observations, strict=True))
-        self._with_rows = [(name, rows, rows.dtype, rows.shape, None) for name, rows in named]
-        self._without_rows = [
+        self._batched_inputs = [(name, rows, rows.dtype, rows.shape, None) for name, rows in named]
+        self._unbatched_inputs = [
             (name, rows[0, ...], rows.dtype, rows.shape[1:], _packer(rows)) for name, rows in named
         ]
         fields = zip(checker.observations.values(), self._observations, strict=True)
-        self._images = [(field, buffer) for field, buffer in fields if field.usual_square < inf]
-        self._usual_squares = sum(buffer.size for _, buffer in self._images) or inf
+        self._images = [(field, buffer) for field, buffer in fields if field.max_mean_square < inf]
+        # A larger sum of squares may mean an image of 0 to 255 where fractions belong.
+        self._squares_limit = sum(buffer.size for _, buffer in self._images) or inf
         self._checker = checker
         # A choice needs its range checked, and memory needs an `Agent`.
         self._takes_unchecked = not spec.state_size and all(
@@ -81,7 +82,7 @@ class BoundSession:
 
     def act(self, obs: Any) -> Actions | None:
         """Answer arrays of the right type and shape, or flat lists of the right length."""
-        if not (self._take(obs, self._without_rows) and self._run()):
+        if not (self._take(obs, self._unbatched_inputs) and self._run()):
             return None
         actions = {}
         for name, read in self._readers:  # a comprehension costs a call before Python 3.12
@@ -90,7 +91,7 @@ class BoundSession:
 
     def step(self, obs: Any) -> Step | None:
         """Answer arrays of the right type and shape that have one row."""
-        return self._result() if self._take(obs, self._with_rows) and self._run() else None
+        return self._result() if self._take(obs, self._batched_inputs) and self._run() else None
 
     def act_into(self, rows: CallersRows) -> bool:
         """Read the observations' rows, and fill in those of the actions."""
@@ -144,13 +145,13 @@ class BoundSession:
         except Exception:  # onnxruntime's errors share no narrower base
             return False
         squares = float(vdot(self._floats, self._floats))
-        if squares < self._usual_squares:
+        if squares < self._squares_limit:
             return True
         # A logit may be huge or infinite, as masked ones are. Nothing else may be infinite.
         if isnan(squares) or (squares == inf and not all(map(all_finite, self._never_infinite))):
             return False
         for field, image in self._images:
-            if vdot(image, image) > field.usual_square * image.size:
+            if vdot(image, image) > field.max_mean_square * image.size:
                 field.check(image, unbatched=False)  # warns of pixels up to 255
         return True
 

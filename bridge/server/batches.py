@@ -16,7 +16,7 @@ from bridge.wire.requests import Request, joined_inputs
 _MAX_JOINED_AGENTS = 4096
 
 
-class Joined(msgspec.Struct):
+class JoinedRequests(msgspec.Struct):
     """Requests that share one run, and how many agents they have in all."""
 
     requests: list[Request]
@@ -31,7 +31,7 @@ class Outcome(msgspec.Struct):
     result: Step | BridgeError
 
 
-class Answered(NamedTuple):
+class AnsweredRequest(NamedTuple):
     """One request's part in a run: `rows` of the batch and of the step."""
 
     peer: bytes
@@ -41,22 +41,22 @@ class Answered(NamedTuple):
     rows: slice
 
 
-Recorder = Callable[[Answered], None]
+Recorder = Callable[[AnsweredRequest], None]
 
 
-def join(requests: list[Request]) -> list[Joined]:
+def join(requests: list[Request]) -> list[JoinedRequests]:
     """Group the requests that can share a run."""
     if len(requests) == 1:
-        return [Joined(requests, requests[0].plan.agents)]
-    runs: list[Joined] = []
-    open_runs: dict[str | None, Joined] = {}
+        return [JoinedRequests(requests, requests[0].plan.agents)]
+    runs: list[JoinedRequests] = []
+    open_runs: dict[str | None, JoinedRequests] = {}
     for request in requests:
         agents = request.plan.agents
         # A row's noise depends on its index, which joining would shift.
         kind = request.plan.kind if request.seed is None else None
         run = open_runs.get(kind)
         if kind is None or run is None or run.agents + agents > _MAX_JOINED_AGENTS:
-            open_runs[kind] = run = Joined([request], agents)
+            open_runs[kind] = run = JoinedRequests([request], agents)
             runs.append(run)
         else:
             run.requests.append(request)
@@ -79,7 +79,8 @@ def answer(policy: Policy, requests: list[Request], record: Recorder | None) -> 
             batch, end = policy.checker.batch(obs, state, masks), 0
             for request in requests:
                 start, end = end, end + (request.plan.agents if len(requests) > 1 else batch.agents)
-                record(Answered(request.route[0], policy.spec, batch, step, slice(start, end)))
+                peer = request.route[0]
+                record(AnsweredRequest(peer, policy.spec, batch, step, slice(start, end)))
         return [outcome]
     except Exception as failure:  # whatever one request does, the server stays up
         error = as_refusal(failure)

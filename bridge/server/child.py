@@ -15,8 +15,8 @@ from bridge.errors import BridgeError
 from bridge.server.batches import as_refusal
 
 
-class Child:
-    """It ends when this object is dropped, or this process ends.
+class ChildProcess:
+    """A process that ends when this object is dropped, or when its parent ends.
 
     Args:
         label: What errors call it.

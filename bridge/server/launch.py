@@ -14,7 +14,7 @@ from bridge.server.lifetime import repeating, stopping_on_signals, stopping_with
 from bridge.server.recording import Recording
 from bridge.server.reloading import Reloader
 from bridge.server.service import Server
-from bridge.server.sources import Loader, Source
+from bridge.server.sources import Loader, PolicyFiles
 from bridge.traces.writing import variant
 from bridge.wire.addresses import parse_address
 
@@ -72,7 +72,7 @@ def launched(
             for name in models
             if record is not None
         }
-        sources = {name: Source(path, load, watched=watch) for name, path in models.items()}
+        sources = {name: PolicyFiles(path, load, watched=watch) for name, path in models.items()}
         loaded = {name: source.load() for name, source in sources.items()}
         files = {name: loaded[name].files[0] for name in models}
         server = Server(

@@ -10,7 +10,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.errors import BridgeError
 from bridge.limits import MAX_AGENTS
-from bridge.server.batches import Answered
+from bridge.server.batches import AnsweredRequest
 from bridge.traces import OWN_SOURCE, TraceWriter
 
 # The states of ended episodes never come back, so only the latest are kept. An agent whose state is
@@ -34,7 +34,7 @@ class Recording:
         self._lock = threading.Lock()
         self._packer = ThreadPoolExecutor(1, thread_name_prefix="recording")
 
-    def add(self, answered: Answered) -> None:
+    def add(self, answered: AnsweredRequest) -> None:
         """Record one request. A failure to do so never costs it its answer."""
         with self._lock:
             previous, self._revision = self._revision, answered.step.revision
@@ -58,7 +58,7 @@ class Recording:
         self._packer.shutdown()
         self._finish(self._writer)
 
-    def _write(self, answered: Answered) -> bool:
+    def _write(self, answered: AnsweredRequest) -> bool:
         peer, spec, batch, step, rows = answered
         observations, actions, masks = (
             {name: array[rows] for name, array in arrays}
@@ -97,6 +97,7 @@ class _Agents:
 
     def __init__(self) -> None:
         self._peers: dict[bytes, int] = {}
+        # The agents that were last sent each state, by its hash. Two generations bound the memory.
         self._holders: dict[int, list[int]] = {}
         self._older_holders: dict[int, list[int]] = {}
         self._count = self._rows_since_older = self._largest_crowd = 0

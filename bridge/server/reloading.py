@@ -11,7 +11,7 @@ from bridge.checking import Batch
 from bridge.errors import BridgeError
 from bridge.policy import Policy
 from bridge.server.scheduler import Scheduler
-from bridge.server.sources import Loaded, Source
+from bridge.server.sources import LoadedPolicy, PolicyFiles
 from bridge.spec import Spec, sidecar
 from bridge.spec.examples import example_observation
 from bridge.spec.sidecar import differences
@@ -26,7 +26,11 @@ class Reloader:
     """Call `poll` a few times a second. The served policy changes only for one that is fit."""
 
     def __init__(
-        self, source: Source, loaded: Loaded, scheduler: Scheduler, log: Callable[[str], None]
+        self,
+        source: PolicyFiles,
+        loaded: LoadedPolicy,
+        scheduler: Scheduler,
+        log: Callable[[str], None],
     ) -> None:
         self._source, self._loaded, self._scheduler, self._log = source, loaded, scheduler, log
         self._seen = source.read_at
@@ -79,7 +83,7 @@ class Reloader:
             self._log(f"{scheduler.name}: {event}. {problem}")
 
 
-def _check_sidecar_is_fresh(old: Loaded, new: Loaded) -> None:
+def _check_sidecar_is_fresh(old: LoadedPolicy, new: LoadedPolicy) -> None:
     """Refuse a new export whose embedded settings changed while the sidecar beside it did not."""
     if not (old.embedded and new.embedded):
         return
@@ -112,7 +116,7 @@ def _check_answers(old: Policy, new: Policy) -> None:
         ) from None
 
 
-def _has_sidecar(loaded: Loaded) -> bool:
+def _has_sidecar(loaded: LoadedPolicy) -> bool:
     return sidecar.sidecar_path(loaded.files[0]).exists()
 
 

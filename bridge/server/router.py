@@ -45,11 +45,11 @@ class Router:
             if access.curve:
                 stack.callback(CurveGate(access.curve, self._socket).close)
             self.address = bind(self._socket, address)
-            self._bell, self._ringer = map(stack.enter_context, socket.socketpair())
+            self._wake_receiver, self._wake_sender = map(stack.enter_context, socket.socketpair())
             self._resources = stack.pop_all()
-        self._either: list[tuple[Any, int]] = [
+        self._requests_or_wake: list[tuple[Any, int]] = [
             (self._socket, _POLLIN),
-            (self._bell.fileno(), _POLLIN),
+            (self._wake_receiver.fileno(), _POLLIN),
         ]
         self._requests: list[tuple[Any, int]] = [(self._socket, _POLLIN)]
         self._last_route: Route = ()
@@ -126,14 +126,14 @@ class Router:
 
     def wait(self) -> bool:
         """Sleep until a message comes, `wake` is called or a moment passes. True for a message."""
-        ready: list[Any] = [source for source, _ in zmq.zmq_poll(self._either, _TICK_MS)]
-        if self._bell.fileno() in ready:
-            self._bell.recv(4096)
+        ready: list[Any] = [source for source, _ in zmq.zmq_poll(self._requests_or_wake, _TICK_MS)]
+        if self._wake_receiver.fileno() in ready:
+            self._wake_receiver.recv(4096)
         return self._socket in ready
 
     def wake(self) -> None:
         """End `wait`, from any thread."""
-        self._ringer.send(b"\0")
+        self._wake_sender.send(b"\0")
 
     def send(self, route: Route, reply: bytes) -> bool:
         """Never blocks. False for a large reply that is held back, as too much lies unread.

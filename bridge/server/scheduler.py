@@ -8,13 +8,13 @@ from time import perf_counter
 from bridge.errors import BridgeError
 from bridge.limits import MAX_AGENTS, MAX_MESSAGE_BYTES, MAX_WAITING_REQUESTS
 from bridge.policy import Policy, Step
-from bridge.server.batches import Joined, Outcome, Recorder, answer, join, refusal
+from bridge.server.batches import JoinedRequests, Outcome, Recorder, answer, join, refusal
 from bridge.server.stats import Traffic
 from bridge.spec import Spec
 from bridge.wire.requests import Request
 
 
-class Served:
+class ServedPolicy:
     """A policy and what is known of it, replaced as one on a reload.
 
     Attributes:
@@ -41,7 +41,7 @@ class Scheduler:
 
     def __init__(self, name: str, policy: Policy, *, quick: float, record: Recorder | None) -> None:
         self.name = name
-        self.served = Served(policy)
+        self.served = ServedPolicy(policy)
         self.traffic = Traffic()
         self.reloads = 0
         self.reload_error: str | None = None
@@ -53,7 +53,7 @@ class Scheduler:
         self.job: Future[list[Outcome]] | None = None
 
     def replace(self, policy: Policy) -> None:
-        self.served = Served(policy)
+        self.served = ServedPolicy(policy)
         self.reloads += 1
 
     def take(self, requests: list[Request]) -> list[Outcome]:
@@ -82,7 +82,7 @@ class Scheduler:
         job, self.job = self.job, None
         return job.result() if job else []
 
-    def _next_runs(self) -> list[Joined]:
+    def _next_runs(self) -> list[JoinedRequests]:
         """The oldest run, and any more that can follow without delaying its replies much."""
         runs, expected = [], 0.0
         for run in join(self.waiting):
@@ -95,7 +95,7 @@ class Scheduler:
         self._waiting_bytes = sum(request.size for request in self.waiting)
         return runs
 
-    def _run(self, served: Served, runs: list[Joined]) -> list[Outcome]:
+    def _run(self, served: ServedPolicy, runs: list[JoinedRequests]) -> list[Outcome]:
         outcomes = []
         for run in runs:
             start = perf_counter()

@@ -20,7 +20,7 @@ from bridge.wire.replies import error_reply, plain_reply
 from bridge.wire.requests import Request, RequestReader, identify
 
 MAX_BATCH = 256
-# The longest that a run may keep the socket's thread. A lone policy delays no other.
+# The longest that a run may keep the socket's thread: longer if there is no other policy to delay.
 _QUICK_SHARED_SECONDS = 0.0005
 _QUICK_ALONE_SECONDS = 0.01
 

@@ -10,7 +10,7 @@ from bridge.checking import Batch
 from bridge.errors import warn_user
 from bridge.local_policy import LocalPolicy
 from bridge.policy import Policy, Step
-from bridge.server.child import Child
+from bridge.server.child import ChildProcess
 from bridge.spec import sidecar
 
 # Loading holds the GIL for some 10 ms a megabyte at a stretch, during which no reply can be sent.
@@ -20,7 +20,7 @@ Loader = Callable[[Path], LocalPolicy]
 _Stamp = tuple[tuple[str, int, int, int, int], ...]
 
 
-class Loaded(NamedTuple):
+class LoadedPolicy(NamedTuple):
     """A policy, and what a reload needs to know of its model.
 
     Attributes:
@@ -39,7 +39,7 @@ class Loaded(NamedTuple):
         return isinstance(self.policy, _PolicyInChild) and self.policy.child.has_ended
 
 
-class Source:
+class PolicyFiles:
     """The files of one policy.
 
     Args:
@@ -55,7 +55,7 @@ class Source:
         self._weights: tuple[Path, ...] = ()
         self.read_at: _Stamp = ()
 
-    def load(self) -> Loaded:
+    def load(self) -> LoadedPolicy:
         before, self.read_at = self.read_at, self.stamp()
         size = max(sum(entry[1] for entry in stamp) for stamp in (before, self.read_at))
         if self._watched and size > _MOST_BYTES_IN_PROCESS:
@@ -85,22 +85,24 @@ class Source:
             return []
 
 
-def _load_here(load: Loader, path: Path) -> Loaded:
+def _load_here(load: Loader, path: Path) -> LoadedPolicy:
     policy = load(path)
     model = policy.model
-    return Loaded(policy, model.files, model.digest, model.metadata.get(sidecar.METADATA_KEY))
+    return LoadedPolicy(policy, model.files, model.digest, model.metadata.get(sidecar.METADATA_KEY))
 
 
-def _load_in_child(load: Loader, path: Path) -> Loaded:
-    child = Child(path)
-    known, facts, warned = child.call(_load_and_keep, load, path)
+def _load_in_child(load: Loader, path: Path) -> LoadedPolicy:
+    child = ChildProcess(path)
+    policy_fields, model_fields, warned = child.call(_load_and_keep, load, path)
     for message in warned:
         warn_user(message)
-    return Loaded(_PolicyInChild(child, *known), *facts)
+    return LoadedPolicy(_PolicyInChild(child, *policy_fields), *model_fields)
 
 
 class _PolicyInChild(Policy):
-    def __init__(self, child: Child, spec: str, revision: str, normalized: list[str]) -> None:
+    def __init__(
+        self, child: ChildProcess, spec: str, revision: str, normalized: list[str]
+    ) -> None:
         super().__init__(sidecar.from_text(spec, "the child process"), revision)
         self.child, self._normalized = child, normalized
 
@@ -119,11 +121,11 @@ _kept: list[Policy] = []
 
 def _load_and_keep(load: Loader, path: Path) -> object:
     with warnings.catch_warnings(record=True) as warned:
-        policy, *facts = _load_here(load, path)
+        policy, *model_fields = _load_here(load, path)
     _kept.append(policy)
     warnings.simplefilter("ignore", UserWarning)  # the server warns as it checks each request
-    known = sidecar.to_text(policy.spec), policy.revision, policy.normalized
-    return known, facts, [str(warning.message) for warning in warned]
+    policy_fields = sidecar.to_text(policy.spec), policy.revision, policy.normalized
+    return policy_fields, model_fields, [str(warning.message) for warning in warned]
 
 
 def _run_kept(batch: Batch) -> Step:

@@ -1,4 +1,4 @@
-"""Every run of steps in a Spec, and the share of the state that each needs."""
+"""Every sequence of steps in a Spec, and the slice of the state that each needs."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple

@@ -29,8 +29,8 @@ def without_labels(spaces: NamedSpaces | None) -> NamedSpaces | None:
 def labelled(spec: Spec, observations: NamedSpaces | None, actions: NamedSpaces | None) -> Spec:
     """`spec` with the labels of the given spaces.
 
-    They name the entries of a Box that has no labels, and reorder those of one that has, along
-    with every like Box that was given no order of its own.
+    A Box without labels takes them as its names. A Box that has labels is put in the given order,
+    and so is every other Box with the same labels, unless it was given an order too.
     """
     orders: dict[tuple[str, str], tuple[str, ...]] = {}
     for field, given in (("observations", observations), ("actions", actions)):
@@ -73,14 +73,13 @@ def in_label_order(
 
     observations, inputs, actions = list(spec.observations), spec.inputs, list(spec.actions)
     for index, observation in enumerate(observations):
-        if (order := order_of(observation.space)) and (
-            "observations",
-            observation.name,
-        ) not in leave:
+        order = order_of(observation.space)
+        if order and ("observations", observation.name) not in leave:
             observations[index] = _moved_observation(observation, order)
-            inputs = tuple(_restoring(port, observation, order) for port in inputs)
+            inputs = tuple(_with_trained_order(port, observation, order) for port in inputs)
     for index, action in enumerate(actions):
-        if (order := order_of(action.space)) and ("actions", action.name) not in leave:
+        order = order_of(action.space)
+        if order and ("actions", action.name) not in leave:
             actions[index] = _moved_action(spec, action, order, source)
     return spec.replace(observations=tuple(observations), inputs=inputs, actions=tuple(actions))
 
@@ -103,7 +102,8 @@ def _moved_observation(observation: Observation, order: list[int]) -> Observatio
     return replace(observation, space=_moved_box(observation.space, order), statistics=statistics)
 
 
-def _restoring(port: Input, observation: Observation, order: list[int]) -> Input:
+def _with_trained_order(port: Input, observation: Observation, order: list[int]) -> Input:
+    """`port` with a first step that undoes the game's `order` of the observation."""
     if not isinstance(port, ObservationInput):
         return port
     shape = observation.space.array_shape

@@ -1,6 +1,6 @@
 """The table of rules. Each class is one: its checks, its nodes and its words for `inspect`.
 
-A rule finishes several actions at once, side by side, since each node costs a step time.
+A rule is applied to several actions at once, concatenated, since every node adds to the latency.
 """
 
 from abc import ABC, abstractmethod
@@ -31,14 +31,14 @@ class BoxRule(ABC):
     def lower(self, nodes: Nodes[V], numbers: V, lows: Array, highs: Array) -> V: ...
 
 
-class _Tanh(BoxRule):
+class _TanhRule(BoxRule):
     words = "tanh"
 
     def lower(self, nodes: Nodes[V], numbers: V, lows: Array, highs: Array) -> V:
         return nodes.elementwise("Tanh", numbers)
 
 
-class _Rescale(BoxRule):
+class _RescaleRule(BoxRule):
     words = "rescaled to {bounds}"
     needs_bounds = True
 
@@ -46,7 +46,7 @@ class _Rescale(BoxRule):
         return nodes.add(nodes.multiply(numbers, (highs - lows) / 2), (highs + lows) / 2)
 
 
-class _Clip(BoxRule):
+class _ClipRule(BoxRule):
     words = "clipped to {bounds}"
 
     def lower(self, nodes: Nodes[V], numbers: V, lows: Array, highs: Array) -> V:
@@ -54,10 +54,10 @@ class _Clip(BoxRule):
 
 
 class ChoiceRule(ABC):
-    """The one rule of a choice.
+    """A rule for a discrete space, which takes at most one.
 
     Attributes:
-        noise: What, added to logits, makes the rule's answer a draw from their distribution.
+        noise: The noise that, added to logits, makes the rule sample from them (as in Gumbel-max).
         reads_scores: Whether its numbers rank the choices, as masks and noise need.
         since: The sidecar format that brought it.
     """
@@ -83,7 +83,7 @@ class ChoiceRule(ABC):
         """The role and the rule of each column of one branch."""
 
 
-class _Argmax(ChoiceRule):
+class _ArgmaxRule(ChoiceRule):
     """The best choice of each branch; the first wins a tie."""
 
     noise = "gumbel"
@@ -97,7 +97,8 @@ class _Argmax(ChoiceRule):
         return nodes.elementwise("Where", allowed, above_masked, _LOWEST)
 
     def lower(self, nodes: Nodes[V], scores: V, branches: Sequence[int]) -> V:
-        # Short branches repeat their first score, which can never win, so one node serves all.
+        # One ArgMax serves all branches. Short ones are padded with their first score, and the
+        # padding never wins, since a tie goes to the first.
         starts, places = np.cumsum([0, *branches[:-1]])[:, None], np.arange(max(branches))
         table = nodes.take(scores, starts + places * (places < np.array(branches)[:, None]))
         return nodes.along("ArgMax", table, 1).reshape((len(branches),))
@@ -106,8 +107,8 @@ class _Argmax(ChoiceRule):
         return [(f"score for choice {choice}", "the highest wins") for choice in choices]
 
 
-class _OneHot(_Argmax):
-    """The choice that the graph marked. The marks say nothing of the second best."""
+class _OneHotRule(_ArgmaxRule):
+    """The graph outputs a one-hot vector. It ranks no other choice, so it cannot be masked."""
 
     reads_scores = False
     since = 2
@@ -116,7 +117,7 @@ class _OneHot(_Argmax):
         return [(f"mark for choice {choice}", "the marked one is taken") for choice in choices]
 
 
-class _Threshold(ChoiceRule):
+class _ThresholdRule(ChoiceRule):
     """The second of two choices, if its one score is above 0."""
 
     noise = "logistic"
@@ -138,11 +139,15 @@ class _Threshold(ChoiceRule):
         return [("score", f"{choices[1]} if above 0, else {choices[0]}")]
 
 
-BOX_RULES: dict[Rule, BoxRule] = {"tanh": _Tanh(), "rescale": _Rescale(), "clip": _Clip()}
+BOX_RULES: dict[Rule, BoxRule] = {
+    "tanh": _TanhRule(),
+    "rescale": _RescaleRule(),
+    "clip": _ClipRule(),
+}
 CHOICE_RULES: dict[Rule, ChoiceRule] = {
-    "argmax": _Argmax(),
-    "threshold": _Threshold(),
-    "one_hot": _OneHot(),
+    "argmax": _ArgmaxRule(),
+    "threshold": _ThresholdRule(),
+    "one_hot": _OneHotRule(),
 }
 
 

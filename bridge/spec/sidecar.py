@@ -21,7 +21,8 @@ METADATA_KEY = "policy_bridge.sidecar"
 SUFFIX = ".bridge.json"
 _LINE_WIDTH = 100
 _FOR_PEOPLE = ("exporter", "assumptions", "statistics")
-# The origin rides on "$schema", the only key outside the Spec that every release accepts.
+# A sidecar's origin is the fingerprint of the embedded sidecar that it was written for. It is
+# stored in "$schema", the only key outside the Spec that every release accepts.
 _SCHEMA_NAME = "urn:policy-bridge:sidecar"
 _ORIGIN_MARK = "#export="
 
@@ -83,14 +84,14 @@ def read_sidecar(path: Path) -> Spec:
 
 
 def read_with_origin(path: Path) -> tuple[Spec, str | None]:
-    """The Spec, and the fingerprint of the embedded sidecar that it was written for, if any."""
+    """The Spec, and its origin if it records one."""
     document = parse_json(read_text(path), str(path))
     spec = from_document(document, str(path))
     return spec, str(document.get("$schema")).partition(_ORIGIN_MARK)[2] or None
 
 
 def write_sidecar(path: Path, spec: Spec, embedded: str | None = None) -> None:
-    """`embedded` is the sidecar inside the model, by which a later export shows this one stale."""
+    """`embedded` is the sidecar inside the model. It is recorded as the new file's origin."""
     origin = origin_of(embedded)
     mark = {"$schema": f"{_SCHEMA_NAME}{_ORIGIN_MARK}{origin}"} if origin else {}
     write_atomically(path, _lay_out({**mark, **to_document(spec)}, 0, 0) + "\n")

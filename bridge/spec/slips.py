@@ -1,4 +1,4 @@
-"""What a valid Spec may say, but a person editing one hardly ever means."""
+"""Warnings about a Spec that is valid, but probably holds a slip made in editing it by hand."""
 
 import itertools
 from collections import Counter
@@ -11,8 +11,8 @@ from bridge.spec.spec import Spec
 
 
 def action_slips(spec: Spec) -> list[str]:
-    """A sentence for each slip in the way from outputs to actions."""
-    slips = [slip for action in spec.actions for slip in _within(action)]
+    """A warning for each likely mistake in how actions are read from the outputs."""
+    slips = [slip for action in spec.actions for slip in _slips_in(action)]
     for first, second in itertools.combinations(spec.actions, 2):
         if first.output == second.output and (shared := set(first.columns) & set(second.columns)):
             slips.append(
@@ -23,7 +23,7 @@ def action_slips(spec: Spec) -> list[str]:
 
 
 def likely_slips(spec: Spec) -> list[str]:
-    """A sentence for each."""
+    """The warnings of `action_slips`, and those about states and observations."""
     slips = action_slips(spec)
     for one, other in itertools.combinations(spec.state_inputs, 2):
         if one.output and one.output == other.output:
@@ -42,7 +42,7 @@ def likely_slips(spec: Spec) -> list[str]:
     return slips
 
 
-def _within(action: Action) -> Iterator[str]:
+def _slips_in(action: Action) -> Iterator[str]:
     for reading in dict.fromkeys([action.reading, action.earliest]):
         if twice := [column for column, count in Counter(reading.columns).items() if count > 1]:
             yield (

@@ -77,7 +77,7 @@ class Spec(Record, frozen=True, kw_only=True):
 
     @property
     def state_layout(self) -> dict[StateKey, int]:
-        """How many numbers of a state's row each owner has, in order."""
+        """The size of each slice of one agent's state: state inputs, feedback, then steps."""
         return state_layout(self)
 
     @property

@@ -15,7 +15,7 @@ from bridge.spec.spaces import Bound, Box, Count, Index, Record, Space
 Numbers = float | tuple[float, ...]
 
 
-class _Step(Record, frozen=True):
+class _BaseStep(Record, frozen=True):
     """`str(step)` is what `inspect` says of it."""
 
     def shape_after(self, space: Space) -> Shape:
@@ -27,7 +27,7 @@ class _Step(Record, frozen=True):
         return value
 
 
-class OneHot(_Step, frozen=True, tag="one_hot"):
+class OneHot(_BaseStep, frozen=True, tag="one_hot"):
     """Turn each choice into a one-hot block; the blocks lie side by side."""
 
     def shape_after(self, space: Space) -> Shape:
@@ -47,7 +47,7 @@ class OneHot(_Step, frozen=True, tag="one_hot"):
         return "one-hot"
 
 
-class Reshape(_Step, frozen=True, tag="reshape"):
+class Reshape(_BaseStep, frozen=True, tag="reshape"):
     """Give the same numbers another shape."""
 
     shape: tuple[Count, ...]
@@ -61,7 +61,7 @@ class Reshape(_Step, frozen=True, tag="reshape"):
         return f"reshaped to {list(self.shape)}"
 
 
-class Transpose(_Step, frozen=True, tag="transpose"):
+class Transpose(_BaseStep, frozen=True, tag="transpose"):
     """Reorder one agent's axes: [2, 0, 1] makes a channels-last image channels-first."""
 
     axes: tuple[Index, ...]
@@ -79,7 +79,7 @@ class Transpose(_Step, frozen=True, tag="transpose"):
         return f"axes reordered {list(self.axes)}"
 
 
-class Reorder(_Step, frozen=True, tag="reorder"):
+class Reorder(_BaseStep, frozen=True, tag="reorder"):
     """Flatten, then put the number at `indices[i]` in place i."""
 
     indices: tuple[Index, ...]
@@ -96,7 +96,7 @@ class Reorder(_Step, frozen=True, tag="reorder"):
         return "numbers reordered"
 
 
-class Normalize(_Step, frozen=True, tag="normalize"):
+class Normalize(_BaseStep, frozen=True, tag="normalize"):
     """(x - mean) / std, then clipped to +-clip. Each is one number or a flat list."""
 
     mean: Numbers = 0.0
@@ -122,7 +122,7 @@ class Normalize(_Step, frozen=True, tag="normalize"):
         return f"divided by {self.std:g}" if only_divides else "normalised"
 
 
-class Scale(_Step, frozen=True, tag="scale"):
+class Scale(_BaseStep, frozen=True, tag="scale"):
     """x * factor + offset. Each is one number or a flat list."""
 
     factor: Numbers = 1.0
@@ -140,7 +140,7 @@ class Scale(_Step, frozen=True, tag="scale"):
         return "scaled"
 
 
-class Clip(_Step, frozen=True, tag="clip"):
+class Clip(_BaseStep, frozen=True, tag="clip"):
     """Hold each number within `low` and `high`, which are written as a Box's bounds."""
 
     low: Bound = None
@@ -159,7 +159,7 @@ class Clip(_Step, frozen=True, tag="clip"):
         return "clipped"
 
 
-class RememberingStep(_Step, frozen=True):
+class RememberingStep(_BaseStep, frozen=True):
     """A step with a share of the policy's state, which is zeros as an episode starts."""
 
     since: ClassVar = 2
@@ -195,8 +195,8 @@ class History(RememberingStep, frozen=True, tag="history"):
     def advance(self, nodes: Nodes[V], value: V, state: V) -> tuple[V, V]:
         frame, started = _floats(nodes, value), []
         if self.fill == "first":
-            state, mark = _past_or_present(nodes, state, frame)
-            started.append(mark)
+            state, flag = _stored_or_first_frame(nodes, state, frame)
+            started.append(flag)
         window = nodes.concat([state, frame])
         places = np.arange(window.size).reshape(-1, frame.size)
         shown = places[: self.length][:: -1 if self.newest_first else 1]
@@ -218,7 +218,7 @@ class Smooth(RememberingStep, frozen=True, tag="smooth"):
 
     def advance(self, nodes: Nodes[V], value: V, state: V) -> tuple[V, V]:
         new = _floats(nodes, value)
-        last, started = _past_or_present(nodes, state, new)
+        last, started = _stored_or_first_frame(nodes, state, new)
         result = nodes.add(last, nodes.multiply(nodes.subtract(new, last), self.alpha))
         return result, nodes.concat([result, started])
 
@@ -240,13 +240,13 @@ def _floats(nodes: Nodes[V], value: V) -> V:
     return nodes.cast(value, np.float32).reshape((value.size,))
 
 
-def _past_or_present(nodes: Nodes[V], state: V, frame: V) -> tuple[V, V]:
-    """The frames in `state`, or at an episode's start copies of `frame`; and the next mark.
+def _stored_or_first_frame(nodes: Nodes[V], state: V, frame: V) -> tuple[V, V]:
+    """The frames in `state`, or at an episode's start copies of `frame`; and the next flag, 1.
 
-    The state's last number marks an episode that has started, since zeros may be real frames.
+    The state's last number flags that the episode has started, since zeros may be real frames.
     """
     places, one = np.arange(state.size - 1), np.ones(1, np.float32)
-    mark = nodes.take(state, [state.size - 1])
-    has_started = nodes.elementwise("Greater", mark, one / 2, dtype=bool)
+    flag = nodes.take(state, [state.size - 1])
+    has_started = nodes.elementwise("Greater", flag, one / 2, dtype=bool)
     past, present = nodes.take(state, places), nodes.take(frame, places % frame.size)
-    return nodes.elementwise("Where", has_started, past, present), nodes.clip(mark, 1, 1)
+    return nodes.elementwise("Where", has_started, past, present), nodes.clip(flag, 1, 1)

@@ -1,4 +1,4 @@
-"""Giving a policy draws that its export lacks."""
+"""Changing how a policy samples, for `init --temperature` and `init --noise`."""
 
 import math
 
@@ -11,7 +11,7 @@ from bridge.spec.spec import Spec
 
 
 def with_temperature(spec: Spec, temperature: float) -> Spec:
-    """Scores that are no logits, such as Q-values, are then drawn from as if they were."""
+    """Scores that are not logits, such as Q-values, are then sampled through a softmax too."""
 
     def softened(action: Action) -> Action:
         is_drawn = isinstance(action.sampling, Normal | InGraph)
@@ -25,7 +25,7 @@ def with_temperature(spec: Spec, temperature: float) -> Spec:
 def with_noise(spec: Spec, std: float) -> Spec:
     """Normal noise of `std` on every mean, before its rules, in the place of any other."""
 
-    def spread(action: Action) -> Action:
+    def noisy(action: Action) -> Action:
         reading = action.earliest
         is_mean = action.dtype.kind == "f" or reading.rules == ("threshold",)
         if not is_mean or isinstance(action.sampling, Categorical | InGraph):
@@ -38,9 +38,9 @@ def with_noise(spec: Spec, std: float) -> Spec:
         log_std = (math.log(std),) * len(reading.columns)
         return replace(action, inner=inner, sampling=Normal(log_std))
 
-    if not any(spread(action) is not action for action in spec.actions):
+    if not any(noisy(action) is not action for action in spec.actions):
         raise BridgeError(
             "--noise: expected a continuous action without noise in its graph, got none. "
             "For more or less variety in this policy, give --temperature."
         )
-    return spec.replace(actions=tuple(map(spread, spec.actions)))
+    return spec.replace(actions=tuple(map(noisy, spec.actions)))

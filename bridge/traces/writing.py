@@ -125,7 +125,7 @@ class TraceWriter:
             if column.dtype.kind not in ("biufU" if key == "agent" else "biuf"):
                 raise BridgeError(f"{brief(key)}: expected numbers, got {column.dtype}.")
             first = self._first_rows.get(key, column)
-            if first.shape[1:] != column.shape[1:] or not _holds(first, column):
+            if first.shape[1:] != column.shape[1:] or not _fits_dtype_of(first, column):
                 raise BridgeError(
                     f"{self.path}: {brief(key)}: expected {first.dtype}{list(first.shape[1:])}, as "
                     f"before, got {column.dtype}{list(column.shape[1:])}. Start a new trace."
@@ -157,7 +157,7 @@ def variant(path: Path, label: str) -> Path:
 
 
 def _is_placeholder(path: Path) -> bool:
-    """An empty file, as mktemp makes, or a link to one that is yet to be. Its maker may hold it."""
+    """An empty file, as from mktemp, or a dangling link. It is written in place, not backed up."""
     return path.stat().st_size == 0 if path.is_file() else path.is_symlink() and not path.exists()
 
 
@@ -200,7 +200,7 @@ def _sink_for(path: Path) -> type[_Sink]:
     return _SINKS[path.suffix.lower()]
 
 
-def _holds(first: Array, later: Array) -> bool:
+def _fits_dtype_of(first: Array, later: Array) -> bool:
     """Whether `later` can be kept in the type of `first`, with at most a float's rounding."""
     if first.dtype == later.dtype:
         return True

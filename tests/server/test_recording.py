@@ -11,7 +11,7 @@ import pytest
 import bridge
 from bridge.checking import Batch
 from bridge.policy import Step
-from bridge.server.batches import Answered
+from bridge.server.batches import AnsweredRequest
 from bridge.server.recording import Recording
 from bridge.traces import read_trace, writing
 from tests.support.checkpoints import save_checkpoint
@@ -166,7 +166,7 @@ def test_short_episodes_do_not_fill_the_memory(tmp_path, monkeypatch):
     for _ in range(2):
         for _ in range(100):
             step = Step(actions, random.random((50, 32), np.float32), {}, "r")
-            recorder.add(Answered(b"peer", spec, batch, step, slice(None)))
+            recorder.add(AnsweredRequest(b"peer", spec, batch, step, slice(None)))
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     recorder.close()

@@ -14,7 +14,7 @@ import bridge
 from benchmarks.harness import dense_export
 from bridge.server import reloading, sources
 from bridge.server.reloading import Reloader
-from bridge.server.sources import Source
+from bridge.server.sources import PolicyFiles
 from bridge.spec import sidecar
 from tests.support.checkpoints import save_checkpoint
 from tests.support.corpus import Case
@@ -32,7 +32,7 @@ def watched(tmp_path, monkeypatch):
     monkeypatch.setattr(reloading, "time", SimpleNamespace(monotonic=lambda: clock.now))
 
     def watch(model):
-        source, log = Source(model, bridge.load, watched=True), []
+        source, log = PolicyFiles(model, bridge.load, watched=True), []
         loaded = source.load()
         server = stack.enter_context(running(loaded.policy))
         scheduler = server.schedulers["only"]
@@ -315,7 +315,7 @@ def test_a_process_that_dies_is_replaced_and_agents_keep_their_memory(
 def test_a_model_in_a_child_process_warns_of_bright_pixels_only_once(monkeypatch, capfd):
     monkeypatch.setattr(sources, "_MOST_BYTES_IN_PROCESS", 1000)
     case = Case("mlagents-v3-visual-vector")
-    policy = Source(case.model, bridge.load, watched=True).load().policy
+    policy = PolicyFiles(case.model, bridge.load, watched=True).load().policy
     obs = case.part("obs", 0)
     with pytest.warns(UserWarning) as warned:  # noqa: PT030 - the lack of masks is warned of too
         policy.act(obs | {"obs_0": 255 * obs["obs_0"]})

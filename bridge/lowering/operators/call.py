@@ -26,7 +26,7 @@ class Call:
     Attributes:
         operands: Its inputs, with None for an optional one that is left out.
         examples: Its outputs in a run for one agent, which settle their shapes and types.
-        places: Gives, for each tensor that is only moved numbers, where each came from.
+        places: Gives the source index of each number that a Slice, Gather or the like outputs.
     """
 
     builder: Builder

@@ -46,10 +46,8 @@ def _layer_normalization(call: Call) -> list[Value]:
     axes = range(len(value.shape))[call.attributes.get("axis", -1) :]
     centred = builder.subtract(value, builder.reduce("ReduceMean", value, axes))
     variance = builder.reduce("ReduceMean", builder.multiply(centred, centred), axes)
-    spread = builder.elementwise(
-        "Sqrt", builder.add(variance, call.attributes.get("epsilon", 1e-5))
-    )
-    scaled = builder.multiply(builder.divide(centred, spread), call.values[1])
+    std = builder.elementwise("Sqrt", builder.add(variance, call.attributes.get("epsilon", 1e-5)))
+    scaled = builder.multiply(builder.divide(centred, std), call.values[1])
     return [builder.add(scaled, call.values[2]) if len(call.values) > 2 else scaled]
 
 
@@ -87,7 +85,7 @@ class _Cell:
 
 def _lstm(call: Call) -> list[Value]:
     builder, cell = call.builder, _Cell(call)
-    hidden, memory, size = cell.initial(5), cell.initial(6), cell.size
+    hidden, cell_state, size = cell.initial(5), cell.initial(6), cell.size
     weights = np.concatenate([cell.input_weights, cell.hidden_weights])
     history = []
     for step in cell.steps:
@@ -95,12 +93,13 @@ def _lstm(call: Call) -> list[Value]:
             builder.concat([step, hidden]), weights, cell.input_bias + cell.hidden_bias
         )
         gates, candidate = split(sums, [3 * size, size])
-        admit, show, keep = split(builder.elementwise("Sigmoid", gates), [size] * 3)
-        admitted = builder.multiply(admit, builder.elementwise("Tanh", candidate))
-        memory = builder.add(builder.multiply(keep, memory), admitted)
-        hidden = builder.multiply(show, builder.elementwise("Tanh", memory))
+        gates = builder.elementwise("Sigmoid", gates)
+        input_gate, output_gate, forget_gate = split(gates, [size] * 3)
+        admitted = builder.multiply(input_gate, builder.elementwise("Tanh", candidate))
+        cell_state = builder.add(builder.multiply(forget_gate, cell_state), admitted)
+        hidden = builder.multiply(output_gate, builder.elementwise("Tanh", cell_state))
         history.append(hidden)
-    return [builder.concat(history), hidden, memory]
+    return [builder.concat(history), hidden, cell_state]
 
 
 def _gru(call: Call) -> list[Value]:
@@ -112,13 +111,14 @@ def _gru(call: Call) -> list[Value]:
     for step in cell.steps:
         gates, new = split(cell.dense(step, cell.input_weights, cell.input_bias), [2 * size, size])
         gates = builder.add(gates, cell.dense(hidden, gate_weights, gate_bias))
-        keep, reset = split(builder.elementwise("Sigmoid", gates), [size, size])
+        update_gate, reset_gate = split(builder.elementwise("Sigmoid", gates), [size, size])
         if call.attributes.get("linear_before_reset"):
-            recalled = builder.multiply(reset, cell.dense(hidden, new_weights, new_bias))
+            recalled = builder.multiply(reset_gate, cell.dense(hidden, new_weights, new_bias))
         else:
-            recalled = cell.dense(builder.multiply(reset, hidden), new_weights, new_bias)
+            recalled = cell.dense(builder.multiply(reset_gate, hidden), new_weights, new_bias)
         candidate = builder.elementwise("Tanh", builder.add(new, recalled))
-        hidden = builder.add(candidate, builder.multiply(keep, builder.subtract(hidden, candidate)))
+        retained = builder.multiply(update_gate, builder.subtract(hidden, candidate))
+        hidden = builder.add(candidate, retained)
         history.append(hidden)
     return [builder.concat(history), hidden]
 
