@@ -10,6 +10,7 @@ from onnx.reference import ReferenceEvaluator
 import bridge
 from bridge import baking
 from bridge.lowering import Builder
+from bridge.spec import Action, Box, Discrete, Normal
 from bridge.verifying import DisagreementError, verify
 from tests.support import made_up
 from tests.support.corpus import Case, cases
@@ -200,6 +201,28 @@ def test_one_wrong_choice_is_a_disagreement(tmp_path):
     assert verify(policy, policy.run, ["pick"]).largest_difference == 0
     with pytest.raises(DisagreementError, match="action 'pick'"):
         verify(policy, forgets_masks, ["pick"])
+
+
+def echoing(tmp_path, action):
+    graph = "g (float[n, 64] x) => (float[n, 64] y) { y = Identity(x) }"
+    spec = made_up.plain_spec(64, 64).replace(actions=(action,))
+    return bridge.load(made_up.save(tmp_path / "echo.onnx", graph, spec))
+
+
+def test_only_a_very_near_tie_is_left_unchecked(tmp_path):
+    """The best two of 64 random scores are often within 1%, and hardly ever within 0.001%."""
+    policy = echoing(tmp_path, Action("a", Discrete(64), "y", tuple(range(64)), ("argmax",)))
+    assert verify(policy, policy.run, []).steps >= 126
+
+
+def test_a_wrong_draw_is_a_disagreement(tmp_path):
+    policy = echoing(tmp_path, Action("a", Box((1,)), "y", (0,), sampling=Normal((0.0,))))
+
+    def forgets_the_seed(batch):
+        return policy.run(batch._replace(seed=None))
+
+    with pytest.raises(DisagreementError, match="action 'a'"):
+        verify(policy, forgets_the_seed, [], sampled=True)
 
 
 def test_a_wrong_memory_is_a_disagreement_before_it_reaches_an_action(tmp_path):

@@ -227,6 +227,18 @@ def test_ml_agents_samples_the_trainers_distribution_within_the_masks(cli, tmp_p
     assert choices[:, 0].min() == 1
 
 
+def test_ml_agents_draws_each_of_two_equal_actions_on_its_own(cli, tmp_path):
+    actions = tuple(
+        Action(name, Discrete(2), "y", (0, 1), ("argmax",), sampling=Categorical()) for name in "ab"
+    )
+    model = save_echo(tmp_path / "m.onnx", 2)
+    sidecar.write_sidecar(sidecar.sidecar_path(model), plain_spec((2,), 2, actions=actions))
+    session = onnxruntime.InferenceSession(baked_for("ml-agents", cli, model, tmp_path))
+    feeds = {"obs_0": np.zeros((10_000, 2), "f"), "action_masks": np.ones((10_000, 4), "f")}
+    (choices,) = session.run(["discrete_actions"], feeds)
+    assert (choices[:, 0] == choices[:, 1]).mean() == pytest.approx(0.5, abs=0.05)
+
+
 def test_both_kinds_of_action_share_one_run_of_the_network(cli, tmp_path):
     case = Case("sb3-ppo-box")
     graph = onnx.load(baked_for("ml-agents", cli, case.model, tmp_path, *case.flags)).graph

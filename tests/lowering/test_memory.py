@@ -21,6 +21,7 @@ from bridge.spec import (
     Part,
     Scale,
     Smooth,
+    Statistics,
     sidecar,
 )
 from bridge.spec.explanation import explain_outputs
@@ -143,6 +144,28 @@ def test_reordered_entries_keep_their_own_bounds(echo):
     trained = echo(3, actions=(Action("a", space, "y", (0, 1, 2), ("clip",)),))
     policy = LocalPolicy(trained.model, in_label_order(trained.spec, "rpq", "order"))
     assert policy.act([9, -9, 2.5])["a"] == pytest.approx([2.5, 1, -2])
+
+
+@pytest.mark.parametrize(
+    ("sampling", "spreads"),
+    [(Normal((-99.0, -99.0, 0.0)), [0, 0, 0]), (Normal(std=Columns("y", (3, 4, 5))), [0, 0, 1])],
+    ids=["log_std", "std"],
+)
+def test_reordered_entries_keep_their_own_noise_and_limits(echo, sampling, spreads):
+    space, limits = Box((3,), labels=("p", "q", "r")), Box((3,), None, (1, 2, None))
+    action = Action("a", space, "y", (0, 1, 2), sampling=sampling, limits=limits)
+    trained = echo(6, actions=(action,))
+    policy = LocalPolicy(trained.model, in_label_order(trained.spec, "rpq", "order"))
+    assert policy.act([5, 5, 5, *spreads])["a"] == pytest.approx([5, 1, 2])
+    drawn = policy.act([0, 0, 0, *spreads], seed=1)["a"]
+    assert (np.abs(drawn) > 1e-6).tolist() == [True, False, False]
+
+
+def test_reordered_entries_keep_their_own_statistics():
+    seen = Statistics((1, 2, 3), (4, 5, 6))
+    observation = Observation("x", Box((3,), labels=("p", "q", "r")), seen)
+    spec = in_label_order(plain_spec((3,), 3, observations=(observation,)), "rpq", "order")
+    assert spec.observations[0].statistics == Statistics((3, 1, 2), (6, 4, 5))
 
 
 def test_a_one_hot_output_is_no_score(echo):
