@@ -6,9 +6,8 @@ from typing import Any
 from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.images import judge_image
 from bridge.drift.judging import Judgement, judge_motion
-from bridge.drift.numbering import Numbering
-from bridge.drift.playthrough import Playthrough
-from bridge.drift.ranges import LEAST_STEPS, Ranges, judge_ranges
+from bridge.drift.playthrough import LEAST_STEPS, Playthrough
+from bridge.drift.ranges import judge_ranges
 from bridge.drift.wording import wrong_size
 from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
@@ -25,10 +24,8 @@ class Diagnosis:
         findings: One for the numbers and one for each image, where they have a fault.
     """
 
-    numbering: Numbering
     game: Playthrough
     reference: Playthrough | None
-    ranges: Ranges
     judgement: Judgement
     findings: list[Conclusion]
 
@@ -50,7 +47,7 @@ class Diagnosis:
         if self.finding:
             return f"Drift. Cause: {self.finding.cause}"
         against = "against the reference" if self.reference else "with no reference"
-        return f"No drift found in {self.ranges.steps:,} steps, {against}"
+        return f"No drift found in {self.game.steps:,} steps, {against}"
 
     @property
     def reasons(self) -> list[str]:
@@ -63,14 +60,14 @@ class Diagnosis:
     @property
     def notes(self) -> list[str]:
         """What is worth knowing, and no fault by itself."""
-        numbers, ranges, notes = self.numbering.numbers, self.ranges, []
+        numbers, game, notes = self.game.numbering.numbers, self.game, []
         blamed = set(self.finding.entries if self.finding else ())
-        if rows := [row for row in ranges.constants if numbers[row] not in blamed]:
-            values = [f"{numbers[row]} at {ranges.lowest[row]:g}" for row in rows]
+        if rows := [row for row in game.constants if numbers[row] not in blamed]:
+            values = [f"{numbers[row]} at {game.lowest[row]:g}" for row in rows]
             notes.append(f"Constant throughout: {named(values)}.")
-        if rows := sorted(ranges.outside.nonzero()[0].tolist(), key=lambda r: -ranges.outside[r]):
+        if rows := sorted(game.outside.nonzero()[0].tolist(), key=lambda r: -game.outside[r]):
             spans = [
-                f"{numbers[row]} ({ranges.lowest[row]:.3g} to {ranges.highest[row]:.3g})"
+                f"{numbers[row]} ({game.lowest[row]:.3g} to {game.highest[row]:.3g})"
                 for row in rows
             ]
             notes.append(f"Outside their space at times: {named(spans)}.")
@@ -81,15 +78,15 @@ class Diagnosis:
         return [f"{self.headline}.", *self.reasons, *(f"note: {note}" for note in self.notes)]
 
     def to_document(self) -> dict[str, Any]:
-        numbers, ranges = self.numbering.numbers, self.ranges
+        numbers, game = self.game.numbering.numbers, self.game
         return {
             "ok": self.ok,
             **(self.finding.to_document() if self.finding else {"cause": None, "fields": []}),
             "alternatives": [finding.to_document() for finding in self.alternatives],
             "others": [finding.to_document() for finding in self.findings[1:]],
-            "constants": [numbers[row].field for row in ranges.constants],
-            "outside": [numbers[row].field for row in ranges.outside.nonzero()[0]],
-            "steps": ranges.steps,
+            "constants": [numbers[row].field for row in game.constants],
+            "outside": [numbers[row].field for row in game.outside.nonzero()[0]],
+            "steps": game.steps,
             "notes": self.notes,
         }
 
@@ -100,44 +97,35 @@ def diagnose(policy: Policy, trace: Trace, reference: Trace | None = None) -> Di
     Raises:
         BridgeError: A trace is not one for this policy, or is too short to compare.
     """
-    spec, numbering = policy.spec, Numbering(policy.spec)
-    game, healthy = Playthrough.of(trace, spec, numbering, exact=False), None
-    ranges = Ranges.of(game, numbering)
+    game, healthy = Playthrough.of(trace, policy.spec, exact=False), None
     if reference is None:
-        judgement = _judge_alone(policy, numbering, game, ranges)
+        judgement = _judge_alone(policy, game)
     else:
         try:
-            healthy = Playthrough.of(reference, spec, numbering, exact=True)
+            healthy = Playthrough.of(reference, policy.spec, exact=True)
         except BridgeError as error:
             raise BridgeError(f"the reference: {error}", error.code) from None
-        judgement = (
-            judge_motion(numbering, game, ranges, healthy) if numbering.numbers else Judgement()
-        )
+        judgement = judge_motion(game, healthy) if game.numbering.numbers else Judgement()
     of_images = [
         judge_image(name, space, game.images[name], healthy.images[name] if healthy else None)
-        for name, space in numbering.images.items()
+        for name, space in game.numbering.images.items()
     ]
     findings = sorted(
         filter(None, [judgement.finding, *of_images]), key=lambda f: f.cause == "unknown"
     )
-    if not findings and ranges.steps < LEAST_STEPS:
+    if not findings and game.steps < LEAST_STEPS:
         raise BridgeError(
             f"the trace: expected at least {LEAST_STEPS} steps, to call a game healthy, got "
-            f"{ranges.steps}. Record for longer."
+            f"{game.steps}. Record for longer."
         )
-    return Diagnosis(numbering, game, healthy, ranges, judgement, findings)
+    return Diagnosis(game, healthy, judgement, findings)
 
 
-def _judge_alone(
-    policy: Policy, numbering: Numbering, game: Playthrough, ranges: Ranges
-) -> Judgement:
+def _judge_alone(policy: Policy, game: Playthrough) -> Judgement:
     model = policy.model if isinstance(policy, LocalPolicy) else None
     normalizers = normalizers_inside(model, policy.spec)
     limit = (
         f"With no reference{'' if normalizers else ' and no statistics'}, most faults cannot show. "
         "Give a healthy game's trace with --reference."
     )
-    finding = wrong_size(game.surplus, numbering) or judge_ranges(
-        game, ranges, numbering, normalizers
-    )
-    return Judgement(finding, limits=[limit])
+    return Judgement(wrong_size(game) or judge_ranges(game, normalizers), limits=[limit])

@@ -8,9 +8,8 @@ from bridge.arrays import Array
 from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.faults import Fault
 from bridge.drift.misfit import Dynamics, Misfit
-from bridge.drift.numbering import Numbering
-from bridge.drift.playthrough import Playthrough
-from bridge.drift.ranges import LEAST_STEPS, Ranges, StillNumbers, stuck
+from bridge.drift.playthrough import LEAST_STEPS, Playthrough
+from bridge.drift.ranges import StillNumbers, stuck
 from bridge.drift.search import FaultSearch, Trial
 from bridge.drift.wording import describe, wrong_size
 from bridge.errors import BridgeError
@@ -45,9 +44,8 @@ class Judgement:
     proven: Trial | None = None
 
 
-def judge_motion(
-    numbering: Numbering, game: Playthrough, ranges: Ranges, healthy: Playthrough
-) -> Judgement:
+def judge_motion(game: Playthrough, healthy: Playthrough) -> Judgement:
+    numbering = game.numbering
     _check_length("the trace", game, LEAST_STEPS)
     _check_length("the reference", healthy, _LEAST_REFERENCE_STEPS)
     if len(numbering.numbers) > _MOST_NUMBERS:
@@ -63,21 +61,21 @@ def judge_motion(
                 "Record it again, or leave it out."
             )
         limit = "No number moves in the reference, so their motion was not compared."
-        return Judgement(wrong_size(game.surplus, numbering), limits=[limit])
-    search = FaultSearch(numbering, Dynamics(healthy, reference, numbering), game.motion())
+        return Judgement(wrong_size(game), limits=[limit])
+    search = FaultSearch(Dynamics(healthy, reference), game.motion())
     judgement = Judgement(limits=_limits(search, game, healthy), search=search)
     if game.surplus:
-        return _place_surplus(judgement, search, game.surplus)
+        return _place_surplus(judgement, search, game)
     trials = search.best_trials()
     judgement = replace(judgement, trials=trials)
-    constants = StillNumbers(ranges, healthy)
+    constants = StillNumbers(game, healthy)
     possible = [trial for trial in trials if constants.allow(trial.fault)]
     for trial in possible:
         # If the best trial is rejected, do not fall back on a much weaker one.
         if trial.merit >= possible[0].merit / 2 and _is_proven(trial, search):
             return _with_cause(judgement, search, trial)
     if constants.stuck:
-        finding = stuck(constants.stuck, ranges, numbering, "In the reference it varies.")
+        finding = stuck(game, constants.stuck, "In the reference it varies.")
         return replace(judgement, finding=finding)
     if rows := _unexplained_numbers(search):
         entries = [numbering.numbers[row] for row in rows]
@@ -85,7 +83,7 @@ def judge_motion(
             f"The game moves unlike the reference, most of all in {named(entries)}, and no known "
             "fault explains it. Look for changed physics, or a number that is computed otherwise."
         )
-        guesses = [describe(t.fault, numbering) for t in judgement.trials[:2] if t.merit > 0]
+        guesses = [describe(t.fault, numbering) for t in trials[:2] if t.merit > 0]
         return replace(
             judgement, finding=Conclusion("unknown", entries, text), alternatives=guesses
         )
@@ -102,7 +100,7 @@ def _check_length(what: str, playthrough: Playthrough, least: int) -> None:
 
 def _limits(search: FaultSearch, game: Playthrough, healthy: Playthrough) -> list[str]:
     limits = []
-    if len(healthy.values) < _FEW_STEPS:
+    if healthy.steps < _FEW_STEPS:
         limits.append(f"The reference is short. {_FEW_STEPS:,} steps or more show subtler faults.")
     if not (search.dynamics.has_starts and len(game.starts)):
         limits.append("Too few episodes begin in the traces (`reset`), so an offset may not show.")
@@ -170,13 +168,13 @@ def _includes(fault: Fault, other: Fault) -> bool:
     return is_alike and (not fault.sources or other.source_of.items() <= fault.source_of.items())
 
 
-def _place_surplus(judgement: Judgement, search: FaultSearch, surplus: dict[str, int]) -> Judgement:
+def _place_surplus(judgement: Judgement, search: FaultSearch, game: Playthrough) -> Judgement:
     """Where a vector of the wrong length has its extra number, or lacks one."""
-    name, extra = next(iter(surplus.items()))
-    key = search.numbering.keys[name]
+    name, extra = next(iter(game.surplus.items()))
+    key = game.numbering.keys[name]
     trials = search.ranked(Fault.rotation(key[start:], extra) for start in range(len(key) - 1))
     best = trials[0] if trials and trials[0].merit > 0 else None
-    finding = wrong_size(surplus, search.numbering, best.fault.rows[0] if best else key[-1])
+    finding = wrong_size(game, best.fault.rows[0] if best else key[-1])
     return replace(judgement, finding=finding, proven=best)
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.drift.faults import Fault
 from bridge.drift.motion import Motion, usual_size
-from bridge.drift.numbering import Numbering
 from bridge.drift.playthrough import Playthrough
 from bridge.drift.relations import Relations, usual_errors
 from bridge.drift.response import ActionResponse
@@ -52,8 +51,9 @@ class Misfit:
 class Dynamics:
     """The reference's relations, step sizes and starts, to measure other motions by."""
 
-    def __init__(self, playthrough: Playthrough, reference: Motion, numbering: Numbering) -> None:
-        self._playthrough = playthrough
+    def __init__(self, healthy: Playthrough, reference: Motion) -> None:
+        self.numbering = numbering = healthy.numbering
+        self._healthy = healthy
         self._by_stride: dict[int, Relations] = {}
         self.reference = reference
         self.relations = Relations.learn(reference)
@@ -128,7 +128,7 @@ class Dynamics:
         if stride not in STRIDES:
             return None
         if stride not in self._by_stride:
-            motion = self._playthrough.motion(int(stride)).sample(_STEPS_TO_REFIT)
+            motion = self._healthy.motion(int(stride)).sample(_STEPS_TO_REFIT)
             is_enough = len(motion) >= min(_STEPS_TO_REFIT, len(self.reference) // 2)
             self._by_stride[int(stride)] = (
                 self.relations.refit(motion) if is_enough else self.relations

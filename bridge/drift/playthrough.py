@@ -1,6 +1,7 @@
 """A trace, checked against the policy and laid out for comparison."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from bridge.parity.fitting import check_names, flat, shaped
 from bridge.spec import Observation, Spec
 from bridge.traces import Trace
 
+LEAST_STEPS = 20
 _MOST_STEPS = 4000  # more do not improve the fit
 _MANY_NUMBERS = 250
 _MOST_STARTS = 200
@@ -32,6 +34,7 @@ class Playthrough:
             `values` has it cut or padded at the end.
     """
 
+    numbering: Numbering
     values: Array
     actions: Array
     ages: Array
@@ -40,9 +43,9 @@ class Playthrough:
     surplus: dict[str, int]
 
     @classmethod
-    def of(cls, trace: Trace, spec: Spec, numbering: Numbering, *, exact: bool) -> "Playthrough":
+    def of(cls, trace: Trace, spec: Spec, *, exact: bool) -> "Playthrough":
         """Refuse a trace of another policy. Unless `exact`, a vector may be off by one number."""
-        trace = check_names(trace, spec)
+        trace, numbering = check_names(trace, spec), Numbering(spec)
         moved_by = trace.actions | trace.applied
         actions = {
             name: flat(shaped(f"action/{name}", moved_by[name], space.array_shape))
@@ -67,9 +70,35 @@ class Playthrough:
             values[:, start : start + width] = rows[runs.order, :width]
         values.clip(-_LARGEST, _LARGEST, out=values)
         acted = numbering.action_rows({name: rows[runs.order] for name, rows in actions.items()})
-        return cls(
-            values, acted, runs.time[runs.order], _episode_starts(trace, runs), images, surplus
-        )
+        ages, starts = runs.time[runs.order], _episode_starts(trace, runs)
+        return cls(numbering, values, acted, ages, starts, images, surplus)
+
+    @property
+    def steps(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def lowest(self) -> Array:
+        # Adding zero turns -0 into 0, for the messages.
+        return np.asarray(self.values.min(axis=0) + 0.0)
+
+    @cached_property
+    def highest(self) -> Array:
+        return np.asarray(self.values.max(axis=0) + 0.0)
+
+    @property
+    def constants(self) -> list[int]:
+        """The numbers that never change, if there are enough steps to tell."""
+        rows: list[int] = np.flatnonzero(self.lowest == self.highest).tolist()
+        return rows if self.steps >= LEAST_STEPS else []
+
+    @cached_property
+    def outside(self) -> Array:
+        """For each number, the share of steps at which it was outside its space."""
+        lows, highs = self.numbering.lows, self.numbering.highs
+        slack = 1e-5 * (1 + np.nan_to_num(np.abs([lows, highs]), posinf=0))
+        is_outside = (self.values < lows - slack[0]) | (self.values > highs + slack[1])
+        return np.asarray(is_outside.mean(axis=0))
 
     def motion(self, stride: int = 1) -> Motion:
         """From each step to the one `stride` later, with the mean of the actions in between."""

@@ -1,47 +1,20 @@
 """What a number's values show with no regard to motion: constants, bounds and statistics."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from bridge.arrays import Array
 from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.faults import Fault
 from bridge.drift.numbering import Numbering
-from bridge.drift.playthrough import Playthrough
+from bridge.drift.playthrough import LEAST_STEPS, Playthrough
 from bridge.normalizers import Normalizers
 
-LEAST_STEPS = 20
 _LEAST_STEPS_FOR_NEVER = 100  # early in an episode, a healthy number may not have got going
 _RESTS_OUTLASTED = 4  # a constant is stuck once it has lasted this many of the reference's rests
 _USUAL_VALUE_SHARE = 0.2
 _BRIEF_REST = 20
 # Beside training's statistics. A stumbling agent alone stays within these.
 _FAR_FACTOR, _FAR_DEVIATIONS = 12.0, 3.5
-
-
-@dataclass(frozen=True, eq=False)
-class Ranges:
-    """Each number's extremes, and the share of steps at which it was outside its space."""
-
-    steps: int
-    lowest: Array
-    highest: Array
-    outside: Array
-
-    @classmethod
-    def of(cls, playthrough: Playthrough, numbering: Numbering) -> "Ranges":
-        values = playthrough.values
-        slack = 1e-5 * (1 + np.nan_to_num(np.abs([numbering.lows, numbering.highs]), posinf=0))
-        low, high = numbering.lows - slack[0], numbering.highs + slack[1]
-        outside = ((values < low) | (values > high)).mean(axis=0)
-        # Adding zero turns -0 into 0, for the messages.
-        return cls(len(values), values.min(axis=0) + 0.0, values.max(axis=0) + 0.0, outside)
-
-    @property
-    def constants(self) -> list[int]:
-        rows: list[int] = np.flatnonzero(self.lowest == self.highest).tolist()
-        return rows if self.steps >= LEAST_STEPS else []
 
 
 class StillNumbers:
@@ -51,11 +24,11 @@ class StillNumbers:
         stuck: The numbers that should have moved.
     """
 
-    def __init__(self, ranges: Ranges, healthy: Playthrough) -> None:
-        self._ranges, self._healthy = ranges, healthy.values
-        stuck = [row for row in ranges.constants if self._is_stuck_at(row, row)]
+    def __init__(self, game: Playthrough, healthy: Playthrough) -> None:
+        self._game, self._healthy = game, healthy.values
+        stuck = [row for row in game.constants if self._is_stuck_at(row, row)]
         # Another fault may leave a flag at its usual value. At any other value, it is stuck itself.
-        self._certain = [r for r in stuck if not _is_usual(ranges.lowest[r], self._healthy[:, r])]
+        self._certain = [r for r in stuck if not _is_usual(game.lowest[r], self._healthy[:, r])]
         self.stuck = self._certain or stuck
 
     def allow(self, fault: Fault) -> bool:
@@ -71,7 +44,7 @@ class StillNumbers:
         return is_filler or not self._is_stuck_at(row, fault.rows[fault.sources.index(row)])
 
     def _is_stuck_at(self, row: int, place: int) -> bool:
-        return _is_stuck(self._ranges.lowest[row], self._ranges.steps, self._healthy[:, place])
+        return _is_stuck(self._game.lowest[row], self._game.steps, self._healthy[:, place])
 
 
 def _is_stuck(value: float, steps: int, healthy: Array) -> bool:
@@ -92,37 +65,35 @@ def _is_usual(value: float, healthy: Array) -> bool:
     return bool((healthy == value).mean() >= _USUAL_VALUE_SHARE)
 
 
-def stuck(rows: list[int], ranges: Ranges, numbering: Numbering, evidence: str) -> Conclusion:
-    always = [f"{numbering.numbers[row]} is always {ranges.lowest[row]:g}" for row in rows]
+def stuck(game: Playthrough, rows: list[int], evidence: str) -> Conclusion:
+    numbers = game.numbering.numbers
+    always = [f"{numbers[row]} is always {game.lowest[row]:g}" for row in rows]
     text = f"{named(always)}. {evidence}"
-    if len(rows) == len(numbering.numbers) > 1:
+    if len(rows) == len(numbers) > 1:
         text = "No number ever changes. Check that the game computes each observation afresh."
-    return Conclusion("stuck", [numbering.numbers[row] for row in rows], text)
+    return Conclusion("stuck", [numbers[row] for row in rows], text)
 
 
-def judge_ranges(
-    playthrough: Playthrough, ranges: Ranges, numbering: Numbering, normalizers: Normalizers
-) -> Conclusion | None:
+def judge_ranges(game: Playthrough, normalizers: Normalizers) -> Conclusion | None:
     """The gross faults that show with no reference."""
+    numbering = game.numbering
     means, stds = _statistics(numbering, normalizers)
-    values, is_known = ranges.lowest, ~np.isnan(stds)
+    values, is_known = game.lowest, ~np.isnan(stds)
     # A flag or an idle sensor may well rest at 0 or 1. Only statistics can tell that it is neither.
     is_flag = np.isclose(stds**2, means * (1 - means), rtol=0.05, atol=1e-6)
     has_moved = is_known & ~is_flag & (stds > 1e-3 * (1 + np.abs(means)))
     is_odd = np.where(is_known, has_moved, (values != 0) & (values != 1))
-    is_frozen = len(ranges.constants) == len(numbering.numbers) > 1 and not numbering.images
-    if rows := [row for row in ranges.constants if is_odd[row] or is_frozen]:
+    is_frozen = len(game.constants) == len(numbering.numbers) > 1 and not numbering.images
+    if rows := [row for row in game.constants if is_odd[row] or is_frozen]:
         evidence = (
             "In training it varied."
             if has_moved[rows].all()
             else "If that is meant, give a healthy trace with --reference."
         )
-        if np.count_nonzero(playthrough.ages == 0) == 1:
+        if np.count_nonzero(game.ages == 0) == 1:
             evidence += " The trace shows one episode, in which a goal may well stay put."
-        return stuck(rows, ranges, numbering, evidence)
-    return _against_statistics(
-        playthrough, ranges, numbering, means, np.where(has_moved, stds, np.nan)
-    )
+        return stuck(game, rows, evidence)
+    return _against_statistics(game, means, np.where(has_moved, stds, np.nan))
 
 
 def _statistics(numbering: Numbering, normalizers: Normalizers) -> Array:
@@ -134,26 +105,24 @@ def _statistics(numbering: Numbering, normalizers: Normalizers) -> Array:
     return statistics
 
 
-def _against_statistics(
-    playthrough: Playthrough, ranges: Ranges, numbering: Numbering, means: Array, stds: Array
-) -> Conclusion | None:
-    if ranges.steps < LEAST_STEPS:
+def _against_statistics(game: Playthrough, means: Array, stds: Array) -> Conclusion | None:
+    if game.steps < LEAST_STEPS:
         return None
-    is_long = ranges.steps >= _LEAST_STEPS_FOR_NEVER
-    values, sizes = playthrough.values, np.hypot(means, stds)
-    factors = np.sqrt(np.mean(values**2, axis=0, dtype=float)) / sizes
-    largest = np.maximum(-ranges.lowest, ranges.highest) / sizes
-    widths = (ranges.highest - ranges.lowest) / stds
-    gaps = np.maximum(ranges.lowest - means, means - ranges.highest) / stds
+    is_long = game.steps >= _LEAST_STEPS_FOR_NEVER
+    numbers, sizes = game.numbering.numbers, np.hypot(means, stds)
+    factors = np.sqrt(np.mean(game.values**2, axis=0, dtype=float)) / sizes
+    largest = np.maximum(-game.lowest, game.highest) / sizes
+    widths = (game.highest - game.lowest) / stds
+    gaps = np.maximum(game.lowest - means, means - game.highest) / stds
     is_too_large = (factors > _FAR_FACTOR) & (widths > _FAR_FACTOR)
     is_too_small = is_long & (largest > 0) & (largest < 0.5 / _FAR_FACTOR)
     if rows := np.flatnonzero(is_too_large | is_too_small).tolist():
-        entries, factor = [numbering.numbers[row] for row in rows], float(f"{factors[rows[0]]:.2g}")
-        sized = [f"{numbering.numbers[row]} is about {factors[row]:.2g} times" for row in rows]
+        entries, factor = [numbers[row] for row in rows], float(f"{factors[rows[0]]:.2g}")
+        sized = [f"{numbers[row]} is about {factors[row]:.2g} times" for row in rows]
         text = f"{named(sized)} its size in training. Check its unit."
         return Conclusion("scale", entries, text, {"factor": factor, "unit": None})
     if rows := np.flatnonzero(is_long & (gaps > _FAR_DEVIATIONS)).tolist():
-        entries = [numbering.numbers[row] for row in rows]
+        entries = [numbers[row] for row in rows]
         text = (
             f"{named(entries)} never came within {gaps[rows].min():.1f} standard deviations of "
             "training's mean. Check the origin."

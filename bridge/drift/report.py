@@ -60,11 +60,11 @@ def _motion(diagnosis: Diagnosis, search: FaultSearch) -> Iterator[Element]:
             axes.axline((0, 0), slope=1, color="#bbbbbb", linewidth=0.8, zorder=0)
             axes.set(title=words, xlabel="predicted", ylabel="actual")
         drawing.tight_layout()
-        caption = f"The change of {diagnosis.numbering.numbers[number]}"
+        caption = f"The change of {search.numbering.numbers[number]}"
         yield figure(caption, plots.data_uri(drawing), "Predicted and actual changes")
     if not diagnosis.ok and (trials := diagnosis.judgement.trials[:_MOST_NUMBERS]):
         yield tag("h2", "What was undone, and how much that restored")
-        findings = [(describe(trial.fault, diagnosis.numbering), trial.merit) for trial in trials]
+        findings = [(describe(trial.fault, search.numbering), trial.merit) for trial in trials]
         rows = ([f.cause, named(f.entries or ["all"]), f"{merit:.1f}"] for f, merit in findings)
         yield table(["cause", "numbers", "evidence (1 or more counts)"], rows)
 
@@ -80,10 +80,11 @@ def _predicted_and_actual(relations: Relations, motion: Motion, relation: int) -
 
 
 def _values(diagnosis: Diagnosis) -> Iterator[Element]:
-    numbers, ranges = diagnosis.numbering.numbers, diagnosis.ranges
+    game = diagnosis.game
+    numbers = game.numbering.numbers
     blamed = set(diagnosis.finding.entries if diagnosis.finding else ())
     rows = [row for row, entry in enumerate(numbers) if entry in blamed]
-    rows = rows or [*ranges.outside.nonzero()[0].tolist(), *range(len(numbers))]
+    rows = rows or [*game.outside.nonzero()[0].tolist(), *range(len(numbers))]
     if rows:
         yield tag("h2", "Values")
         legend: list[Element | str] = (
@@ -95,13 +96,13 @@ def _values(diagnosis: Diagnosis) -> Iterator[Element]:
         axes = drawing.subplots()
         if diagnosis.reference:
             axes.plot(diagnosis.reference.values[:_STEPS_PLOTTED, row], color=plots.EXPECTED_COLOUR)
-        axes.plot(diagnosis.game.values[:_STEPS_PLOTTED, row], color=plots.ACTUAL_COLOUR)
+        axes.plot(game.values[:_STEPS_PLOTTED, row], color=plots.ACTUAL_COLOUR)
         drawing.tight_layout()
         yield figure(str(numbers[row]), plots.data_uri(drawing), "Its values, step by step")
 
 
 def _images(diagnosis: Diagnosis) -> Iterator[Element]:
-    for name, space in diagnosis.numbering.images.items():
+    for name, space in diagnosis.game.numbering.images.items():
         pictures = []
         for words, playthrough in (("reference", diagnosis.reference), ("game", diagnosis.game)):
             if playthrough:

@@ -9,7 +9,6 @@ import numpy as np
 from bridge.drift.faults import Fault
 from bridge.drift.misfit import STRIDES, Dynamics, Misfit
 from bridge.drift.motion import Motion
-from bridge.drift.numbering import Numbering
 from bridge.drift.response import Forecast
 from bridge.drift.suspects import Suspects
 
@@ -41,14 +40,14 @@ class Trial:
 class FaultSearch:
     """Trials of faults on one motion."""
 
-    def __init__(self, numbering: Numbering, dynamics: Dynamics, motion: Motion) -> None:
-        self.numbering, self.dynamics, self.motion = numbering, dynamics, motion
+    def __init__(self, dynamics: Dynamics, motion: Motion) -> None:
+        self.numbering, self.dynamics, self.motion = dynamics.numbering, dynamics, motion
         self.misfit = dynamics.measure(motion)
 
     def best_trials(self) -> list[Trial]:
         """The most promising faults of each cause, found on a sample and measured on the whole."""
-        quick = FaultSearch(self.numbering, self.dynamics, self._sample)
-        suspects = Suspects(self.numbering, self.dynamics, quick.motion, quick.misfit)
+        quick = FaultSearch(self.dynamics, self._sample)
+        suspects = Suspects(self.dynamics, quick.motion, quick.misfit)
         of_actions = self.ranked(suspects.of_actions())[: 2 * _FINALISTS_PER_CAUSE]
         of_actions += [self._grown(trial, suspects) for trial in of_actions[:1]]
         unexplained = max([0, *(self._response_gain(trial.fault) for trial in of_actions)])

@@ -10,7 +10,6 @@ from bridge.arrays import Array
 from bridge.drift.faults import Cause, Fault
 from bridge.drift.misfit import Dynamics, Misfit
 from bridge.drift.motion import Motion
-from bridge.drift.numbering import Numbering
 
 _MOST_NUMBERS = 16
 _MOST_SHIFTS = 3
@@ -32,9 +31,8 @@ def _blame(dynamics: Dynamics, misfit: Misfit) -> Array:
 class Suspects:
     """Faults of each kind, in the numbers that fit worst."""
 
-    def __init__(
-        self, numbering: Numbering, dynamics: Dynamics, motion: Motion, misfit: Misfit
-    ) -> None:
+    def __init__(self, dynamics: Dynamics, motion: Motion, misfit: Misfit) -> None:
+        numbering = dynamics.numbering
         self._numbering, self._dynamics, self._motion = numbering, dynamics, motion
         count, blamed = len(numbering.numbers), _blame(dynamics, misfit)
         self._numbers: list[int] = sorted(np.argsort(-blamed[:count])[:_MOST_NUMBERS].tolist())

@@ -5,6 +5,7 @@ import math
 from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.faults import Fault
 from bridge.drift.numbering import Entry, Numbering
+from bridge.drift.playthrough import Playthrough
 
 # How many of the first unit make one of the second.
 _UNITS = (
@@ -50,13 +51,12 @@ def describe(fault: Fault, numbering: Numbering) -> Conclusion:
     return Conclusion("order", entries, _order(fault, numbering), {"sent_as": sent_as})
 
 
-def wrong_size(
-    surplus: dict[str, int], numbering: Numbering, row: int | None = None
-) -> Conclusion | None:
+def wrong_size(game: Playthrough, row: int | None = None) -> Conclusion | None:
     """For a vector with a number too many or too few; `row` is the place, if it is known."""
-    if not surplus:
+    if not game.surplus:
         return None
-    name, extra = next(iter(surplus.items()))
+    name, extra = next(iter(game.surplus.items()))
+    numbering = game.numbering
     size, entries = len(numbering.keys[name]), [] if row is None else [numbering.numbers[row]]
     where = "With --reference, drift finds the place."
     if entries:
