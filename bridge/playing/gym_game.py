@@ -72,12 +72,11 @@ class _GymSession:
 
     def _turn(self, seat: int, obs: object, reward: float, *, is_first: bool) -> Turn:
         env, masks = self._envs[seat], {}
-        # sb3-contrib's convention, which knows only one action.
-        with contextlib.suppress(AttributeError):
-            masks[""] = env.get_wrapper_attr("action_masks")
-        allowed = {name: np.ravel(ask()) for name, ask in masks.items()}
+        if env.has_wrapper_attr("action_masks"):
+            # sb3-contrib's convention, which knows only one action.
+            masks[""] = np.ravel(env.get_wrapper_attr("action_masks")())
         observations = dict(_leaves(obs, env.observation_space, ""))
-        return Turn(seat, self._role, reward, observations, is_first, allowed)
+        return Turn(seat, self._role, reward, observations, is_first, masks)
 
 
 def _members(space: gymnasium.Space[Any], name: str) -> list[tuple[Any, gymnasium.Space[Any], str]]:
