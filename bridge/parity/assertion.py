@@ -8,7 +8,7 @@ from bridge.parity.evidence import OWN_ACTIONS
 from bridge.parity.tolerance import DEFAULT_ATOL
 from bridge.parity.verdict import judge
 from bridge.policy import Policy
-from bridge.traces import read_trace
+from bridge.traces import OWN_SOURCE, read_trace
 
 
 def assert_parity(policy: Policy | StrPath, trace: StrPath, *, atol: float = DEFAULT_ATOL) -> None:
@@ -25,7 +25,7 @@ def assert_parity(policy: Policy | StrPath, trace: StrPath, *, atol: float = DEF
     """
     __tracebackhide__ = True  # pytest then points at the caller's line
     verdict = judge(policy if isinstance(policy, Policy) else load(policy), read_trace(trace), atol)
-    if OWN_ACTIONS in verdict.warnings:
+    if verdict.trace.source == OWN_SOURCE:
         warnings.warn(OWN_ACTIONS, stacklevel=2)
     if not verdict.ok:
         raise AssertionError("\n".join([f"{trace}: {verdict.summary}", *verdict.reasons]))
