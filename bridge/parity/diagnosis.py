@@ -5,7 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bridge.parity.causes import CauseTest, normalization, observation_order, tests_for, units
+from bridge.parity.causes import (
+    CauseTest,
+    masks,
+    normalization,
+    observation_order,
+    tests_for,
+    units,
+)
 from bridge.parity.comparison import Comparison
 from bridge.parity.episodes import Runs, is_sequential
 from bridge.parity.guessing import float_vectors
@@ -48,8 +55,10 @@ def diagnose(search: CauseSearch, start_confirming: Callable[[], Progress]) -> F
 
 def _first_finding(search: CauseSearch) -> tuple[CauseTest, Finding] | None:
     """A doubtful finding ends the search too, and is left as a clue."""
+    if search.comparison:
+        masks.leave_clues(search)
     for test in tests_for(search):
-        if finding := test(search):
+        if finding := next(test(search), None):
             if not (doubt := _doubt(search, test, finding)):
                 return test, finding
             search.clues.append(
@@ -95,14 +104,15 @@ def _doubt_of_choices(search: CauseSearch, test: CauseTest, finding: Finding) ->
     differences = np.flatnonzero(search.differs & (changes | ~search.differs[previous]))
     if min(changes.sum(), len(differences)) < _FEWEST_CHANGES:
         return "the choices change or differ too seldom to rule out luck"
-    first_half = test(search.on(trace.take(slice(differences[len(differences) // 2]))))
-    if not (first_half and _is_same(first_half, finding)):
+    first_half = search.on(trace.take(slice(differences[len(differences) // 2])))
+    found_again = next(test(first_half), None)
+    if not (found_again and _is_same(found_again, finding)):
         return "the first half of the trace, taken alone, does not lead to it"
-    for rival in units.observed_units(search, _SMALL_OBSERVATION):
+    for rival in units.of_an_observation(search, _SMALL_OBSERVATION):
         if not _is_same(rival, finding):
             return f"another {rival.cause} of {', '.join(rival.fields)} reproduces it too"
     is_small = float_vectors(search, _SMALL_OBSERVATION)
-    if finding.fields and is_small and observation_order.within_an_observation(search):
+    if finding.fields and is_small and any(observation_order.within_an_observation(search)):
         return "another order of the observed numbers reproduces it too"
     return None
 
@@ -120,7 +130,7 @@ def _confirmed(
     fixed = search.policy_with(lambda: fix) if (fix := finding.fix) else None
     if fixed and search.reproduces(search.trace, fixed, progress):
         return finding
-    return test(search) if test in tests_for(search) else None
+    return next(test(search), None) if test in tests_for(search) else None
 
 
 def _excerpts(search: CauseSearch) -> Iterator[Trace]:

@@ -1,11 +1,12 @@
 """Trying many versions of the observations at once, on as few steps as will rule them out."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bridge.arrays import Array
 from bridge.parity.episodes import Runs, is_sequential
@@ -33,7 +34,7 @@ def is_image(space: Space) -> bool:
 
 def float_vectors(search: CauseSearch, most: int = 1024) -> list[str]:
     """The observations that hold plain numbers; none if they hold more than `most` in all."""
-    spaces = search.spec.observation_spaces.leaves
+    spaces = search.spaces
     names = [n for n, s in spaces.items() if s.array_dtype.kind == "f" and not is_image(s)]
     return names if sum(spaces[name].size for name in names) <= most else []
 
@@ -43,25 +44,27 @@ def reordered(values: Array, orders: Array) -> Array:
 
 
 class GuessRunner:
-    """Runs the policy on changed values of the observations `names`, flattened and joined."""
+    """Runs the policy on changed values of the observations `names`, flattened and joined.
+
+    Attributes:
+        places: Where each observation's recorded numbers lie once they are joined.
+        size: How many they are in all.
+    """
 
     def __init__(
-        self, search: CauseSearch, names: Sequence[str], trace: Trace | None = None
+        self, search: CauseSearch, names: Collection[str], trace: Trace | None = None
     ) -> None:
-        self._search, self._trace = search, trace or search.trace
-        self._spaces = {name: search.spec.observation_spaces.leaves[name] for name in names}
+        self.search, self._trace = search, trace or search.trace
+        self.spaces = {name: search.spaces[name] for name in names}
+        sizes = [self._trace.observations[name][0].size for name in names]
+        self.size = sum(sizes)
+        shares = np.split(np.arange(self.size), np.cumsum(sizes)[:-1])
+        self.places = dict(zip(names, shares, strict=True))
         self._row_size = sum(column[0].size for column in self._trace.observations.values())
-
-    @property
-    def places(self) -> dict[str, Array]:
-        """Where each observation's recorded numbers lie once they are joined."""
-        sizes = [self._trace.observations[name][0].size for name in self._spaces]
-        shares = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-        return dict(zip(self._spaces, shares, strict=True))
 
     def excerpt(self, count: int) -> Trace:
         """About `count` steps that can be replayed alone and show the difference best."""
-        search, trace = self._search, self._trace
+        search, trace = self.search, self._trace
         if not is_sequential(trace, search.spec.state_size):
             # Differing and matching steps take turns, each from all over the trace.
             shuffled = np.random.default_rng(0).permutation(len(trace))
@@ -79,12 +82,12 @@ class GuessRunner:
 
     def values(self, excerpt: Trace) -> Array:
         """The recorded numbers, `[steps, size]`."""
-        return np.hstack([flat(excerpt.observations[name]) for name in self._spaces])
+        return np.hstack([flat(excerpt.observations[name]) for name in self.spaces])
 
     def run(self, excerpt: Trace, versions: Array) -> Named | None:
         """The actions, `[versions * steps, size]`, for `versions` of the excerpt's values."""
-        search, copies = self._search, tiled(excerpt, len(versions))
-        observations = copies.observations | self._split(versions.reshape(len(copies), -1))
+        search, copies = self.search, tiled(excerpt, len(versions))
+        observations = copies.observations | self.split(versions.reshape(len(copies), -1))
         with unless_refused():
             changed = replace(copies, observations=observations)
             return replay(search.policy, fit_inputs(changed, search.policy.checker, search.spec))
@@ -95,10 +98,10 @@ class GuessRunner:
     ) -> Iterator[tuple[_Label, Array]]:
         """Those of the labelled orders that give the recorded actions on an excerpt."""
         excerpts = [self.excerpt(count) for count in _STAGES]
-        pending = itertools.islice(guesses, self._search.guess_limit)
+        pending = itertools.islice(guesses, self.search.guess_limit)
         most = max(1, _NUMBERS_AT_ONCE // (self._row_size * len(excerpts[0])))
         count = min(most, 64)
-        while (batch := list(itertools.islice(pending, count))) and self._search.has_time():
+        while (batch := list(itertools.islice(pending, count))) and self.search.has_time():
             orders, alive = np.array([order for _, order in batch]), np.arange(len(batch))
             for excerpt in excerpts:
                 alive = alive[self.fits(excerpt, orders[alive])]
@@ -107,11 +110,11 @@ class GuessRunner:
 
     def fits(self, excerpt: Trace, guesses: Array, change: Change = reordered) -> Array:
         """For each guess, whether it gives the recorded actions."""
-        return self._search.is_match(self.errors(excerpt, guesses, change).T > 0)
+        return self.search.is_match(self.errors(excerpt, guesses, change).T > 0)
 
-    def losses(self, excerpt: Trace, guesses: Array, change: Change = reordered) -> Array:
+    def losses(self, excerpt: Trace, guesses: ArrayLike, change: Change = reordered) -> Array:
         """For each guess, how far it leaves the actions from the recorded; 0 if they match."""
-        return np.asarray(self.errors(excerpt, guesses, change).sum(axis=1))
+        return np.asarray(self.errors(excerpt, np.array(guesses), change).sum(axis=1))
 
     def errors(
         self,
@@ -140,21 +143,22 @@ class GuessRunner:
             np.minimum(
                 np.abs(expected[a.name] - actions[a.name]), 1 if a.space.branches else 1e9
             ).sum(axis=1)
-            for a in self._search.spec.actions
+            for a in self.search.spec.actions
         )
-        errors: Array = gaps * self._search.wrong_steps(expected, actions)
+        errors: Array = gaps * self.search.wrong_steps(expected, actions)
         return errors
 
-    def _split(self, values: Array) -> Named:
-        ends = np.cumsum([space.size for space in self._spaces.values()])
-        return dict(zip(self._spaces, np.split(values, ends[:-1], axis=-1), strict=True))
+    def split(self, values: Array) -> Named:
+        """Joined numbers, cut into the observations that the policy takes."""
+        ends = np.cumsum([space.size for space in self.spaces.values()])
+        return dict(zip(self.spaces, np.split(values, ends[:-1], axis=-1), strict=True))
 
     def _are_valid(self, versions: Array) -> Array:
         """Which versions the policy would take. One that it refused would spoil the whole call."""
         valid = np.ones(len(versions), bool)
-        for name, values in self._split(versions).items():
-            if self._spaces[name].array_dtype.kind != "f":
-                valid &= _is_in(values, self._spaces[name]).all(axis=(1, 2))
+        for name, values in self.split(versions).items():
+            if self.spaces[name].array_dtype.kind != "f":
+                valid &= _is_in(values, self.spaces[name]).all(axis=(1, 2))
         return valid
 
 

@@ -222,7 +222,7 @@ def _fitting(readings: Sequence[_Reading], trace: Trace) -> list[_Reading]:
         return found
     for test in _ORDER_TESTS:
         for reading, search in searches:
-            if (finding := test(search)) and finding.fix:
+            if (finding := next(test(search), None)) and finding.fix:
                 policy = LocalPolicy(reading.policy.model, finding.fix)
                 if search.reproduces(trace, policy):
                     found.append(_Reading(reading.layout, policy, finding.explanation))

@@ -10,6 +10,7 @@ import numpy as np
 from bridge.arrays import Array, Shape
 from bridge.local_policy import LocalPolicy
 from bridge.lowering.evaluation import run_steps
+from bridge.normalizers import observation_inputs
 from bridge.parity import plots
 from bridge.parity.comparison import ActionComparison, Comparison, compare
 from bridge.parity.guessing import is_image
@@ -18,7 +19,7 @@ from bridge.parity.tolerance import is_continuous, misses
 from bridge.parity.verdict import Verdict
 from bridge.parity.wording import cut_short, entry
 from bridge.policy import Policy
-from bridge.spec import ObservationInput, Spec
+from bridge.spec import Spec
 from bridge.spec.steps import RememberingStep
 
 _MOST_PLOTS = 24
@@ -126,7 +127,7 @@ def _network_images(
     if isinstance(policy, LocalPolicy):
         shapes = {port.name: port.row_shape for port in policy.model.inputs}
     spaces = spec.observation_spaces.leaves
-    for port in (port for port in spec.inputs if isinstance(port, ObservationInput)):
+    for port in observation_inputs(spec).values():
         for part in port.parts:
             if not (part.observation in spaces and is_image(spaces[part.observation])):
                 continue

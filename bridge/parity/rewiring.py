@@ -1,7 +1,7 @@
 """A guess about how observations should be made, as a changed trace and as a changed Spec."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -33,20 +33,15 @@ Rewiring = Mapping[str, tuple[Part, ...]]
 
 def explain(
     search: CauseSearch, rewiring: Rewiring, cause: Cause, explanation: str, advice: str
-) -> Finding | None:
+) -> Iterator[Finding]:
     """The finding, if the policy reproduces the trace when its observations are so made."""
-    holds = search.reproduces(rewired_trace(search.trace, search.spec, rewiring))
+    holds = search.reproduces(rewired_trace(search, rewiring))
     # An integer space refuses a trace of fractions, but a Spec's steps may still produce them.
-    is_refused = any(
-        entry.space.array_dtype.kind != "f"
-        for entry in search.spec.observations
-        if entry.name in rewiring
-    )
+    is_refused = any(search.spaces[name].array_dtype.kind != "f" for name in rewiring)
     if holds or is_refused:
         fix = search.verified(lambda: rewired_spec(search, rewiring))
         if holds or fix:
-            return Finding(cause, explanation, advice, fix)
-    return None
+            yield Finding(cause, explanation, advice, fix)
 
 
 def fix_without(search: CauseSearch, kind: type, names: Collection[str]) -> Spec | None:
@@ -59,8 +54,9 @@ def fix_without(search: CauseSearch, kind: type, names: Collection[str]) -> Spec
     return search.verified(lambda: _with_parts(search.spec, without))
 
 
-def rewired_trace(trace: Trace, spec: Spec, rewiring: Rewiring) -> Trace:
-    observations, spaces = dict(trace.observations), spec.observation_spaces.leaves
+def rewired_trace(search: CauseSearch, rewiring: Rewiring) -> Trace:
+    trace, spaces = search.trace, search.spaces
+    observations = dict(trace.observations)
     for name, parts in rewiring.items():
         joined = np.hstack(
             [flat(run_steps(trace.observations[p.observation], p.steps)) for p in parts]
@@ -101,15 +97,21 @@ def rewired_spec(search: CauseSearch, rewiring: Rewiring, spec: Spec | None = No
     return _with_parts(spec, rewired, observations=tuple(recorded.values()))
 
 
+def with_inputs(
+    spec: Spec, change: Callable[[ObservationInput], ObservationInput], **fields: object
+) -> Spec:
+    """`spec` with `change` made to each input that takes observations."""
+    inputs = (change(port) if isinstance(port, ObservationInput) else port for port in spec.inputs)
+    return spec.replace(inputs=tuple(inputs), **fields)
+
+
 def _with_parts(spec: Spec, change: Callable[[Part], Iterable[Part]], **fields: object) -> Spec:
     """`spec` with each part of each input replaced by what `change` makes of it."""
-    inputs = tuple(
-        changed(port, parts=tuple(new for part in port.parts for new in change(part)))
-        if isinstance(port, ObservationInput)
-        else port
-        for port in spec.inputs
-    )
-    return spec.replace(inputs=inputs, **fields)
+
+    def with_new_parts(port: ObservationInput) -> ObservationInput:
+        return changed(port, parts=tuple(new for part in port.parts for new in change(part)))
+
+    return with_inputs(spec, with_new_parts, **fields)
 
 
 def _chained(feed: Part, source: Space, shape: Shape, steps: Sequence[EncodingStep]) -> Part:

@@ -65,6 +65,7 @@ class CauseSearch:
     """A trace that a policy fails to match, and the means to test a guess about why.
 
     Attributes:
+        spaces: The space of each observation, by name.
         trace: Fitted to the policy's inputs if it can be. Its actions are `[steps, size]`.
         actual: The policy's actions, or none if it cannot take the trace's observations.
         comparison: None if the trace does not fit.
@@ -83,6 +84,7 @@ class CauseSearch:
         normalizers: Mapping[str, Normalizers],
     ) -> None:
         self.policy, self.spec, self._given_atol = policy, policy.spec, atol
+        self.spaces = self.spec.observation_spaces.leaves
         self.comparison, self.normalizers = comparison, normalizers
         self.clues: list[str] = []
         self.actual: Named = {}

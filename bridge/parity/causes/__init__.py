@@ -1,6 +1,6 @@
 """One module for each kind of fault. Each applies its fault and checks that the trace results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from bridge.parity.causes import (
     action_order,
@@ -8,7 +8,6 @@ from bridge.parity.causes import (
     both_orders,
     history,
     images,
-    masks,
     memory,
     normalization,
     observation_order,
@@ -21,11 +20,11 @@ from bridge.parity.causes import (
 )
 from bridge.parity.search import CauseSearch, Finding
 
-CauseTest = Callable[[CauseSearch], Finding | None]
+# Yields the faults that reproduce the trace, the likeliest first, searching only as far as asked.
+CauseTest = Callable[[CauseSearch], Iterator[Finding]]
 
 # Narrow guesses come before those with numbers to fit, and statistical claims come last.
 _CAUSE_TESTS: tuple[CauseTest, ...] = (
-    masks.leave_clues,
     rounding.too_few_digits,
     memory.usual_mistake,
     timing.step_offset,

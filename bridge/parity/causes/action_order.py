@@ -27,22 +27,19 @@ _MOST_ENTRIES = 512
 _FIRST_LOOK = 32
 
 
-def keys_or_columns(search: CauseSearch) -> Finding | None:
-    if not search.actual:
-        return None
-    return (
-        _other_key_order(search)
-        or _other_branch_order(search)
-        or _moved_entries(search)
-        or _renumbered_choices(search)
-    )
+def keys_or_columns(search: CauseSearch) -> Iterator[Finding]:
+    if search.actual:
+        yield from _other_key_order(search)
+        yield from _other_branch_order(search)
+        yield from _moved_entries(search)
+        yield from _renumbered_choices(search)
 
 
-def _other_key_order(search: CauseSearch) -> Finding | None:
+def _other_key_order(search: CauseSearch) -> Iterator[Finding]:
     """The outputs cut into actions in another order, which moves widths and kinds as well."""
     spec = search.spec
     if search.comparison is None or search.raw.output(spec.actions[0].output) is None:
-        return None
+        return
     names = list(order_of(spec))
     layouts = ((order, reordered_actions(spec, order)) for order in likely_orders(names))
     promising = (
@@ -56,11 +53,10 @@ def _other_key_order(search: CauseSearch) -> Finding | None:
                 f"The trace is reproduced if the outputs hold the actions in the order "
                 f"{listing(order)}, not {listing(names)}."
             )
-            return Finding("action_order", explanation, _ADVICE, fix)
-    return None
+            yield Finding("action_order", explanation, _ADVICE, fix)
 
 
-def _other_branch_order(search: CauseSearch) -> Finding | None:
+def _other_branch_order(search: CauseSearch) -> Iterator[Finding]:
     for action in search.differing if len(search.differing) == 1 else ():
         if not (isinstance(action.space, MultiDiscrete) and action.rules):
             continue
@@ -72,8 +68,7 @@ def _other_branch_order(search: CauseSearch) -> Finding | None:
                 explanation = (
                     f"The branches of {action.name!r} are {list(nvec)}, not {list(sizes)}."
                 )
-                return Finding("action_order", explanation, _ADVICE, fix)
-    return None
+                yield Finding("action_order", explanation, _ADVICE, fix)
 
 
 def _may_fit(search: CauseSearch, action: Action) -> bool:
@@ -93,7 +88,7 @@ def _may_fit(search: CauseSearch, action: Action) -> bool:
     return bool(search.is_match(np.asarray(wrong.any(axis=1))))
 
 
-def _moved_entries(search: CauseSearch) -> Finding | None:
+def _moved_entries(search: CauseSearch) -> Iterator[Finding]:
     """Each recorded number is one of the policy's, moved before its rules or after them."""
     spec, recorded, actual = search.spec, search.trace.actions, search.actual
     sources = [ActionEntry(a, index) for a in spec.actions for index in range(a.space.size)]
@@ -101,7 +96,7 @@ def _moved_entries(search: CauseSearch) -> Finding | None:
         ActionEntry(a, index) for a in spec.actions for index in range(recorded[a.name].shape[1])
     ]
     if len(targets) != len(sources) or len(sources) > _MOST_ENTRIES:
-        return None
+        return
     wanted, finished = (np.hstack([v[a.name] for a in spec.actions]) for v in (recorded, actual))
     views: dict[bool, Callable[[int], Array]] = {True: lambda _: finished}
     if search.comparison and (raw := _raw_boxes(search)) is not None:
@@ -113,7 +108,7 @@ def _moved_entries(search: CauseSearch) -> Finding | None:
             moves = {target: sources[index] for target, index in zip(targets, order, strict=True)}
             if any(target != source for target, source in moves.items()):
                 findings.append(_finding_for(search, moves, bounds_follow))
-    return max(findings, key=lambda finding: finding.fix is not None, default=None)
+    yield from sorted(findings, key=lambda finding: finding.fix is None)
 
 
 def _finding_for(
@@ -177,15 +172,15 @@ def _matching(options: Sequence[Sequence[int]]) -> list[int] | None:
     return sorted(holders, key=holders.__getitem__)
 
 
-def _renumbered_choices(search: CauseSearch) -> Finding | None:
+def _renumbered_choices(search: CauseSearch) -> Iterator[Finding]:
     """The same choices under other numbers, as when two lists of moves differ in order."""
     if not search.differing or not all(action.space.branches for action in search.differing):
-        return None
+        return
     guesses, words = [], []
     for action in search.differing:
         orders = list(_renumberings(search, action))
         if len(orders) < action.space.size:
-            return None
+            return
         words.append(f"{action.name!r} in the order {', '.join(str(order) for order in orders)}")
         starts = np.cumsum([0, *action.space.branches])
         places = [start + choice for start, o in zip(starts, orders, strict=False) for choice in o]
@@ -193,7 +188,7 @@ def _renumbered_choices(search: CauseSearch) -> Finding | None:
             guesses.append(changed(action, columns=tuple(action.columns[p] for p in places)))
     fix = _fix_with(search, guesses)
     explanation = f"The trace's side numbers the policy's choices otherwise: {'; '.join(words)}."
-    return Finding("action_order", explanation, _ADVICE, fix)
+    yield Finding("action_order", explanation, _ADVICE, fix)
 
 
 def _renumberings(search: CauseSearch, action: Action) -> Iterator[list[int]]:

@@ -1,6 +1,6 @@
 """A scale and a shift for every observed number, fitted to the actions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -25,14 +25,14 @@ _NUDGE = 3e-3
 _DAMPINGS = 10.0 ** np.arange(-7, 2)
 
 
-def fitted_statistics(search: CauseSearch) -> Finding | None:
+def fitted_statistics(search: CauseSearch) -> Iterator[Finding]:
     """Statistics that no file holds, or other units for numbers here and there."""
     names = float_vectors(search, _MOST_NUMBERS)
     if not names or search.has_only_choices:
-        return None
+        return
     runner = GuessRunner(search, names)
-    if (fitted := _fit(search, runner)) is None:
-        return None
+    if (fitted := _fit(runner)) is None:
+        return
     mean, std = fitted
     is_shifted = np.abs(mean) > _SMALLEST_CHANGE * (runner.values(search.trace).std(axis=0) + 1e-6)
     is_scaled = np.abs(std - 1) > _SMALLEST_CHANGE
@@ -40,33 +40,31 @@ def fitted_statistics(search: CauseSearch) -> Finding | None:
         name: own for name, own in runner.places.items() if (is_shifted | is_scaled)[own].any()
     }
     if not moved:
-        return None
+        return
     # Other units change a few numbers, or all alike; statistics change each in its own way.
     places = np.concatenate(list(moved.values()))
     is_uneven = len(places) == 1 or std[places].max() > 1.005 * std[places].min()
     if not (is_uneven and (is_shifted & is_scaled)[places].mean() >= 0.7):
         factors, offsets = np.where(is_scaled, 1 / std, 1), np.where(is_shifted, -mean / std, 0)
-        if finding := units.finding_for(search, names, factors, offsets):
-            return finding
+        yield from units.explain_by(runner, factors, offsets)
     explanation = (
         f"The trace is reproduced if {listing(moved)} is first normalised, by statistics that are "
         "in no file and were fitted to the trace. Give the true ones with --vec-normalize."
     )
     for clip in USUAL_CLIPS:
         rewiring = {n: (Part(n, (normalizer(mean[p], std[p], clip),)),) for n, p in moved.items()}
-        if finding := explain(search, rewiring, "normalization", explanation, ADVICE):
-            return finding
-    return None
+        yield from explain(search, rewiring, "normalization", explanation, ADVICE)
 
 
-def _fit(search: CauseSearch, runner: GuessRunner) -> tuple[Array, Array] | None:
+def _fit(runner: GuessRunner) -> tuple[Array, Array] | None:
     """The mean and spread that, taken off each number, give the recorded continuous actions."""
+    search = runner.search
     # A quarter of the steps is held back, so that the finding is confirmed on steps unseen.
     excerpt = runner.excerpt(min(_STEPS, 1 + len(search.trace) * 3 // 4))
     names = [action.name for action in search.spec.actions if is_continuous(action)]
     values = runner.values(excerpt).astype(float)
     expected = np.hstack([excerpt.actions[name] for name in names])
-    centre, size = values.mean(axis=0), values.shape[1]
+    centre, size = values.mean(axis=0), runner.size
     varies = values.std(axis=0) > 0
     spread = np.where(varies, values.std(axis=0), 1)
     if len(np.unique(expected)) < _EQUATIONS_PER_UNKNOWN * 2 * size:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,36 +37,33 @@ class _Joints(NamedTuple):
     starts: tuple[int, ...]
 
 
-def keys(search: CauseSearch) -> Finding | None:
+def keys(search: CauseSearch) -> Iterator[Finding]:
     """Both Dicts in another order."""
     if min(len(search.spec.observations), len(search.spec.actions)) < 2:
-        return None
+        return
     for words, build in itertools.islice(observation_order.other_joins(search), _MOST_KEY_ORDERS):
-        rejoined = search.policy_with(build) if search.has_time() else None
-        actions = rejoined and action_order.keys_or_columns(search.on(search.trace, rejoined))
-        if actions:
-            return _both(words, actions, _KEYS_ADVICE)
-    for order in itertools.islice(observation_order.other_cuts(search), 2 * _MOST_KEY_ORDERS):
-        if finding := _after(search, list(search.trace.observations), order, _KEYS_ADVICE):
-            return finding
-    return None
+        if search.has_time() and (rejoined := search.policy_with(build)):
+            for actions in action_order.keys_or_columns(search.on(search.trace, rejoined)):
+                yield _both(words, actions, _KEYS_ADVICE)
+    runner = GuessRunner(search, search.spaces)
+    for order in itertools.islice(observation_order.other_cuts(runner), 2 * _MOST_KEY_ORDERS):
+        yield from _after(runner, order, _KEYS_ADVICE)
 
 
-def joints(search: CauseSearch) -> Finding | None:
+def joints(search: CauseSearch) -> Iterator[Finding]:
     """One order of joints, in an action and in blocks of the observations."""
     names = float_vectors(search)
     if not names or len(search.differing) != 1:
-        return None
+        return
     (action,), runner = search.differing, GuessRunner(search, names)
     size, excerpt = action.space.size, runner.excerpt(_STEPS)
     shares = [places.tolist() for places in runner.places.values() if len(places) >= size]
     if not (is_continuous(action) and 1 < size <= _MOST_JOINTS and shares):
-        return None
-    unmoved = np.arange(sum(map(len, runner.places.values())))
+        return
     offsets = [start for share in shares for start in share[: len(share) - size + 1]]
 
     def observed_order(guess: _Joints) -> Array:
-        order, inverse = unmoved.copy(), np.argsort(guess.order)
+        order, inverse = np.arange(runner.size), np.argsort(guess.order)
         for start in guess.starts:
             order[start : start + size] = start + inverse
         return order
@@ -92,18 +90,19 @@ def joints(search: CauseSearch) -> Finding | None:
     for start in (_Joints(plain, ()), _Joints(plain, named), *promising):
         best, loss = climb(search, start, neighbours, losses)
         if loss == 0:
-            return _after(search, names, observed_order(best), _JOINTS_ADVICE)
-    return None
+            yield from _after(runner, observed_order(best), _JOINTS_ADVICE)
+            return
 
 
-def _after(search: CauseSearch, names: list[str], order: Array, advice: str) -> Finding | None:
+def _after(runner: GuessRunner, order: Array, advice: str) -> Iterator[Finding]:
     """The finding, if only the actions' order is wrong once the observations are in `order`."""
-    rewiring, words = observation_order.rewiring_for(search, names, order)
-    rest = search.on(rewired_trace(search.trace, search.spec, rewiring))
-    if not (rewiring and rest.comparison and (actions := action_order.keys_or_columns(rest))):
-        return None
-    fix = actions.fix and search.verified(lambda: rewired_spec(search, rewiring, actions.fix))
-    return _both(words, replace(actions, fix=fix), advice)
+    search = runner.search
+    rewiring, words = observation_order.rewiring_for(runner, order)
+    if rewiring and (rest := search.on(rewired_trace(search, rewiring))).comparison:
+        for actions in action_order.keys_or_columns(rest):
+            both_fixed = partial(rewired_spec, search, rewiring, actions.fix)
+            fix = actions.fix and search.verified(both_fixed)
+            yield _both(words, replace(actions, fix=fix), advice)
 
 
 def _both(words: str, actions: Finding, advice: str) -> Finding:

@@ -9,11 +9,12 @@ import numpy as np
 from msgspec.structs import replace as changed
 
 from bridge.arrays import Array
-from bridge.parity.causes.observation_order import first_that_holds
+from bridge.parity.causes.observation_order import orders_that_hold
 from bridge.parity.episodes import Runs
 from bridge.parity.guessing import GuessRunner, climb, float_vectors
+from bridge.parity.rewiring import with_inputs
 from bridge.parity.search import CauseSearch, Finding
-from bridge.spec import EncodingStep, History, Input, ObservationInput, Part, Spec
+from bridge.spec import EncodingStep, History, ObservationInput, Part
 
 _ADVICE = (
     "Stack past frames as training did: in the same order, and with the same stand-in, zeros or "
@@ -27,49 +28,44 @@ _CLIMBING_STEPS = 12
 _ROWS_AT_ONCE = 256
 
 
-def kept_by_the_policy(search: CauseSearch) -> Finding | None:
-    if not search.spec.state_size:
-        return None
-    return _other_steps(search) or _other_frames(search)
+def kept_by_the_policy(search: CauseSearch) -> Iterator[Finding]:
+    if search.spec.state_size:
+        yield from _other_steps(search)
+        yield from _other_frames(search)
 
 
-def sent_by_the_game(search: CauseSearch) -> Finding | None:
+def sent_by_the_game(search: CauseSearch) -> Iterator[Finding]:
     """The game stacks the frames itself. That shows as numbers that reappear a step later."""
-    names = float_vectors(search, _MOST_NUMBERS)
+    if not (names := float_vectors(search, _MOST_NUMBERS)):
+        return
     runner = GuessRunner(search, names)
-    if not names or (places := _recorded_stack(search, runner.values(search.trace))) is None:
-        return None
-    if finding := _other_fill(search, runner, places):
-        return finding
-    finding = first_that_holds(search, names, _other_stackings(search, runner, places))
+    if (places := _recorded_stack(search, runner.values(search.trace))) is None:
+        return
+    yield from _other_fill(runner, places)
     words = (
         f"The observations hold {len(places)} frames, stacked in another order than the policy's."
     )
-    return finding and replace(
-        finding, explanation=f"{words} {finding.explanation}", advice=_ADVICE
-    )
+    for finding in orders_that_hold(runner, _other_stackings(runner, places)):
+        yield replace(finding, explanation=f"{words} {finding.explanation}", advice=_ADVICE)
 
 
-def _other_steps(search: CauseSearch) -> Finding | None:
+def _other_steps(search: CauseSearch) -> Iterator[Finding]:
     """Vary the Spec's own History steps."""
     for reverse, refill, regroup in list(itertools.product((False, True), repeat=3))[1:]:
-        if fix := search.verified(partial(_restacked, search.spec, reverse, refill, regroup)):
+        restacked = partial(_restacked, reverse=reverse, refill=refill, regroup=regroup)
+        if fix := search.verified(partial(with_inputs, search.spec, restacked)):
             words = [
                 *["its frames in reverse"] * reverse,
                 *["zeros and the first frame swapped as the fill"] * refill,
                 *["whole frames and single terms swapped as what is stacked"] * regroup,
             ]
             explanation = f"The trace is reproduced if the history has {', and '.join(words)}."
-            return Finding("history", explanation, _ADVICE, fix)
-    return None
+            yield Finding("history", explanation, _ADVICE, fix)
 
 
-def _restacked(spec: Spec, reverse: bool, refill: bool, regroup: bool) -> Spec:
-    inputs = (_restacked_input(port, reverse, refill, regroup) for port in spec.inputs)
-    return spec.replace(inputs=tuple(inputs))
-
-
-def _restacked_input(port: Input, reverse: bool, refill: bool, regroup: bool) -> Input:
+def _restacked(
+    port: ObservationInput, *, reverse: bool, refill: bool, regroup: bool
+) -> ObservationInput:
     def varied(steps: Sequence[EncodingStep]) -> tuple[EncodingStep, ...]:
         return tuple(
             changed(
@@ -82,8 +78,6 @@ def _restacked_input(port: Input, reverse: bool, refill: bool, regroup: bool) ->
             for step in steps
         )
 
-    if not isinstance(port, ObservationInput):
-        return port
     parts, steps = [Part(p.observation, varied(p.steps)) for p in port.parts], varied(port.steps)
     last = parts[0].steps[-1:]
     if regroup and steps and isinstance(steps[0], History):
@@ -95,12 +89,12 @@ def _restacked_input(port: Input, reverse: bool, refill: bool, regroup: bool) ->
     return ObservationInput(port.name, tuple(parts), steps)
 
 
-def _other_frames(search: CauseSearch) -> Finding | None:
+def _other_frames(search: CauseSearch) -> Iterator[Finding]:
     """A stack inside the graph or a server is tested from outside, by feeding it other frames."""
-    frame = sum(entry.space.size for entry in search.spec.observations)
+    frame = sum(space.size for space in search.spaces.values())
     past = search.spec.state_size // frame
     if not 0 < past < _MOST_FRAMES:
-        return None
+        return
     episodes, trace = Runs.of_episodes(search.trace), search.trace
     is_full = episodes.time >= past
     is_fresh = np.ones(len(trace), bool)
@@ -117,8 +111,7 @@ def _other_frames(search: CauseSearch) -> Finding | None:
         frames = [episodes.at(episodes.time - age)[0] for age in ages]
         if search.differs[is_known].any() and _acts_on(search, frames, np.flatnonzero(is_known)):
             explanation = f"The trace is reproduced if its {past + 1} frames {words}."
-            return Finding("history", explanation, _ADVICE)
-    return None
+            yield Finding("history", explanation, _ADVICE)
 
 
 def _acts_on(search: CauseSearch, frames: list[Array], rows: Array) -> bool:
@@ -157,9 +150,9 @@ def _recorded_stack(search: CauseSearch, values: Array) -> Array | None:
     return None
 
 
-def _other_fill(search: CauseSearch, runner: GuessRunner, places: Array) -> Finding | None:
-    trace, episodes = search.trace, Runs.of_episodes(search.trace)
-    values = runner.values(trace)
+def _other_fill(runner: GuessRunner, places: Array) -> Iterator[Finding]:
+    search, trace = runner.search, runner.search.trace
+    values, episodes = runner.values(trace), Runs.of_episodes(trace)
     is_missing = (episodes.time[:, None] < np.arange(len(places))[::-1])[..., None]
     first = values[episodes.first][:, None, places[-1]]
     for words, fill in (("zeros", 0), ("the episode's first frame", first)):
@@ -171,13 +164,12 @@ def _other_fill(search: CauseSearch, runner: GuessRunner, places: Array) -> Find
                 f"The observations hold {len(places)} frames. The trace is reproduced if those "
                 f"before an episode's start are {words}."
             )
-            return Finding("history", explanation, _ADVICE)
-    return None
+            yield Finding("history", explanation, _ADVICE)
 
 
-def _other_stackings(search: CauseSearch, runner: GuessRunner, places: Array) -> Iterator[Array]:
+def _other_stackings(runner: GuessRunner, places: Array) -> Iterator[Array]:
     """Orders that stack whole frames, or each term by itself, from either end."""
-    size = places.shape[1]
+    search, size = runner.search, places.shape[1]
 
     def order(frames: Array, cuts: frozenset[int]) -> Array:
         terms = np.split(frames, sorted(cuts - {0, size}), axis=1)
@@ -189,7 +181,7 @@ def _other_stackings(search: CauseSearch, runner: GuessRunner, places: Array) ->
                 yield cuts - set(range(start, end)) | {start, end}
 
     def losses(frames: Array, guesses: list[frozenset[int]]) -> Array:
-        return runner.losses(excerpt, np.array([order(frames, cuts) for cuts in guesses]))
+        return runner.losses(excerpt, [order(frames, cuts) for cuts in guesses])
 
     recorded = frozenset((np.flatnonzero(np.diff(places[0]) != 1) + 1).tolist())
     singles, directions = frozenset(range(size)), (places, places[::-1])

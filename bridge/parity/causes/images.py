@@ -28,31 +28,28 @@ _LAYOUT_ADVICE = (
 )
 
 
-def scale_or_layout(search: CauseSearch) -> Finding | None:
+def scale_or_layout(search: CauseSearch) -> Iterator[Finding]:
     if not search.actions_fit:
-        return None
-    spaces, recorded = search.spec.observation_spaces.leaves, search.trace.observations
+        return
+    spaces, recorded = search.spaces, search.trace.observations
     sized = [name for name, space in spaces.items() if recorded[name][0].size == space.size]
     images = [name for name in sized if is_image(spaces[name])]
     pixels = [name for name in sized if name in images or spaces[name].array_dtype == np.uint8]
-    is_laid_out = all(_recorded_shape(search, n) == spaces[n].array_shape for n in images)
-    for names in _together_then_alone(pixels) if is_laid_out else ():
-        if finding := _scale(search, names):
-            return finding
+    if all(_recorded_shape(search, name) == spaces[name].array_shape for name in images):
+        for names in _together_then_alone(pixels):
+            yield from _scale(search, names)
     by_shape: dict[Shape, list[str]] = {}
     for name in images:
         by_shape.setdefault(spaces[name].array_shape, []).append(name)
     for scaling in (None, *list(_SCALINGS)[:2]):
         for shape, alike in by_shape.items():
             for names in _together_then_alone(alike):
-                if finding := _layout(search, names, shape, scaling):
-                    return finding
-    return None
+                yield from _layout(search, names, shape, scaling)
 
 
 def _recorded_shape(search: CauseSearch, name: str) -> Shape:
     """The declared shape, unless the trace gives the image axes of its own."""
-    declared = search.spec.observation_spaces.leaves[name].array_shape
+    declared = search.spaces[name].array_shape
     recorded = search.trace.observations[name].shape[1:]
     return recorded if len(recorded) == len(declared) else declared
 
@@ -61,23 +58,21 @@ def _together_then_alone(names: list[str]) -> list[list[str]]:
     return [names] * (len(names) > 1) + [[name] for name in names]
 
 
-def _scale(search: CauseSearch, names: Sequence[str]) -> Finding | None:
+def _scale(search: CauseSearch, names: Sequence[str]) -> Iterator[Finding]:
     if fix := fix_without(search, Scale, names):
         explanation = f"The trace is reproduced without the sidecar's scaling of {listing(names)}."
-        return Finding("image_scale", explanation, _SCALE_ADVICE, fix)
+        yield Finding("image_scale", explanation, _SCALE_ADVICE, fix)
     for words, scale in _SCALINGS.items():
         explanation = f"The trace is reproduced if the pixels of {listing(names)} are {words}."
         rewiring = {name: (Part(name, (scale,)),) for name in names}
-        if finding := explain(search, rewiring, "image_scale", explanation, _SCALE_ADVICE):
-            return finding
-    return None
+        yield from explain(search, rewiring, "image_scale", explanation, _SCALE_ADVICE)
 
 
 def _layout(
     search: CauseSearch, names: Sequence[str], shape: Shape, scaling: str | None
-) -> Finding | None:
+) -> Iterator[Finding]:
     first = (_SCALINGS[scaling],) if scaling else ()
-    trace = rewired_trace(search.trace, search.spec, {n: (Part(n, first),) for n in names})
+    trace = rewired_trace(search, {n: (Part(n, first),) for n in names})
     size = int(np.prod(shape))
     guesses = (
         (words, np.concatenate([order + size * index for index in range(len(names))]))
@@ -88,11 +83,8 @@ def _layout(
         changes = " and ".join([*words, *filter(None, [scaling])])
         explanation = f"The trace is reproduced if {listing(names)} is {changes}."
         rewiring = {name: (Part(name, steps),) for name in names}
-        if changes and (
-            finding := explain(search, rewiring, "image_layout", explanation, _LAYOUT_ADVICE)
-        ):
-            return finding
-    return None
+        if changes:
+            yield from explain(search, rewiring, "image_layout", explanation, _LAYOUT_ADVICE)
 
 
 def _layouts(shape: Shape, recorded: Shape) -> Iterator[tuple[list[str], Array]]:

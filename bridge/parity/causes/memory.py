@@ -21,33 +21,33 @@ _MOST_HISTORIES = 64
 _STEPS_PER_INFERRED_RESET = 3
 
 
-def usual_mistake(search: CauseSearch) -> Finding | None:
-    for explanation, trace in _mistakes(search.trace) if search.spec.state_size else ():
-        if search.reproduces(trace):
-            return Finding("state_reset", explanation, _ADVICE)
-    return None
+def usual_mistake(search: CauseSearch) -> Iterator[Finding]:
+    if search.spec.state_size:
+        for explanation, trace in _mistakes(search.trace):
+            if search.reproduces(trace):
+                yield Finding("state_reset", explanation, _ADVICE)
 
 
-def other_resets(search: CauseSearch) -> Finding | None:
+def other_resets(search: CauseSearch) -> Iterator[Finding]:
     """Find the steps at which the state was really cleared, whatever `reset` says."""
     if not search.spec.state_size:
-        return None
+        return
     trace, agents = search.trace, Runs.of_agents(search.trace)
     marked = Runs.of_episodes(trace).time == 0
     inferred = marked.copy()
     for agent in np.unique(agents.run[search.differs]):
         rows = agents.rows(agent)
         if (changes := _changes_that_fit(search, rows, marked)) is None:
-            return None
+            return
         inferred[changes] ^= True
     changed = np.flatnonzero(inferred != marked)
     is_telling = not search.has_only_choices or (
         search.differs.sum() >= _STEPS_PER_INFERRED_RESET * len(changed)
     )
     if not (is_telling and search.reproduces(replace(trace, reset=inferred, state=None))):
-        return None
+        return
     events = [f"{'cleared' if inferred[row] else 'kept'} at step {row}" for row in changed]
-    return Finding(
+    yield Finding(
         "state_reset",
         f"The trace is reproduced if, against its `reset`, the state is {first_few(events)}.",
         _ADVICE,

@@ -24,31 +24,31 @@ USUAL_CLIPS = (None, 10.0, 5.0)
 _LEAST_DIFFERING = 0.1
 
 
-def missing_or_twice(search: CauseSearch) -> Finding | None:
+def missing_or_twice(search: CauseSearch) -> Iterator[Finding]:
     if fix := fix_without(search, Normalize, search.trace.observations):
         explanation = "The trace is reproduced without the sidecar's normalize step."
-        return Finding("normalization", explanation, ADVICE, fix)
+        yield Finding("normalization", explanation, ADVICE, fix)
     for origin, normalizers in _statistics(search):
         alone = [{name: step} for name, step in normalizers.items() if len(normalizers) > 1]
         for chosen in (normalizers, *alone):
-            if finding := _once_more(search, chosen, origin) or _undone(search, chosen, origin):
-                return finding
-    return _without_the_graphs_own(search)
+            yield from _once_more(search, chosen, origin)
+            yield from _undone(search, chosen, origin)
+    yield from _without_the_graphs_own(search)
 
 
-def blanked(search: CauseSearch) -> Finding | None:
+def blanked(search: CauseSearch) -> Iterator[Finding]:
     """A normaliser that still holds its initial values. Tried once fitting true ones has failed."""
     model = search.policy.model if isinstance(search.policy, LocalPolicy) else None
     own = normalizers_inside(model, search.spec).values()
     blank = [step for step in own if not np.any(step.mean) and np.allclose(step.std, 1, 0.02)]
     # A blank normaliser changes many steps, so it cannot explain rare differences.
     if not (blank and search.differs.mean() > _LEAST_DIFFERING):
-        return None
+        return
     explanation = (
         "The policy's normaliser is blank: it holds a mean of 0 and a spread of 1 for every "
         "number, as before training. The true statistics could not be fitted to this trace."
     )
-    return Finding("normalization", explanation, ADVICE)
+    yield Finding("normalization", explanation, ADVICE)
 
 
 def _statistics(search: CauseSearch) -> Iterator[tuple[str, Normalizers]]:
@@ -62,36 +62,35 @@ def _statistics(search: CauseSearch) -> Iterator[tuple[str, Normalizers]]:
         yield "the trace's own mean and spread", own
 
 
-def _once_more(search: CauseSearch, normalizers: Normalizers, origin: str) -> Finding | None:
+def _once_more(search: CauseSearch, normalizers: Normalizers, origin: str) -> Iterator[Finding]:
     explanation = (
         f"The trace is reproduced if {listing(normalizers)} is first normalised by {origin}: "
         "the policy lacks that step, or the trace's side took it twice."
     )
     for clip in dict.fromkeys([*(step.clip for step in normalizers.values()), *USUAL_CLIPS]):
         rewiring = {n: (Part(n, (changed(step, clip=clip),)),) for n, step in normalizers.items()}
-        if finding := explain(search, rewiring, "normalization", explanation, ADVICE):
-            return finding
-    return None
+        yield from explain(search, rewiring, "normalization", explanation, ADVICE)
 
 
-def _undone(search: CauseSearch, normalizers: Normalizers, origin: str) -> Finding | None:
+def _undone(search: CauseSearch, normalizers: Normalizers, origin: str) -> Iterator[Finding]:
     explanation = (
         f"The trace is reproduced if normalising {listing(normalizers)} by {origin} is first "
         "undone: it was recorded already normalised, or the trace's side never normalised it."
     )
     rewiring = {n: (Part(n, (Scale(step.std, step.mean),)),) for n, step in normalizers.items()}
-    return explain(search, rewiring, "normalization", explanation, ADVICE)
+    yield from explain(search, rewiring, "normalization", explanation, ADVICE)
 
 
-def _without_the_graphs_own(search: CauseSearch) -> Finding | None:
+def _without_the_graphs_own(search: CauseSearch) -> Iterator[Finding]:
     """A normaliser's clip cannot be undone from outside, so try a graph that lacks it."""
     policy = search.policy
     if not (isinstance(policy, LocalPolicy) and isinstance(policy.model, OnnxModel)):
-        return None
+        return
     try:
         model = without_normalizers(policy.model, policy.spec)
         holds = model and search.reproduces(search.trace, LocalPolicy(model, policy.spec))
     except BridgeError:
-        return None
-    explanation = "The trace is reproduced without the normaliser that is inside the model."
-    return Finding("normalization", explanation, ADVICE) if holds else None
+        return
+    if holds:
+        explanation = "The trace is reproduced without the normaliser that is inside the model."
+        yield Finding("normalization", explanation, ADVICE)

@@ -9,9 +9,10 @@ from msgspec.structs import replace as changed
 
 from bridge.arrays import Array
 from bridge.errors import listing
+from bridge.normalizers import observation_inputs
 from bridge.parity.causes.orders import likely_orders, misplacements, swaps_of
 from bridge.parity.guessing import GuessRunner, climb, is_image
-from bridge.parity.rewiring import Rewiring, explain
+from bridge.parity.rewiring import Rewiring, explain, with_inputs
 from bridge.parity.search import CauseSearch, Finding, SpecBuilder
 from bridge.parity.wording import cut_short, entry_label, first_few
 from bridge.spec import ObservationInput, Part, Reorder, Space, Spec
@@ -28,56 +29,45 @@ _LONGEST_CLIMBED = 32
 _CLIMBING_STEPS = 32
 
 
-def between_observations(search: CauseSearch) -> Finding | None:
-    if len(search.spec.observations) < 2 or not search.actions_fit:
-        return None
-    return (
-        _swapped_names(search)
-        or _joined_otherwise(search)
-        or first_that_holds(search, list(search.trace.observations), other_cuts(search))
-    )
-
-
-def within_an_observation(search: CauseSearch) -> Finding | None:
-    spaces = search.spec.observation_spaces.leaves
-    names = [n for n, s in spaces.items() if 1 < s.size <= _LONGEST_VECTOR and not is_image(s)]
-    for name in names:
-        guesses = itertools.islice(misplacements(spaces[name].size), _MOST_GUESSES // len(names))
-        if finding := first_that_holds(search, [name], guesses):
-            return finding
-    for name in names if search.guess_limit > _MOST_GUESSES else ():
-        if spaces[name].size <= _LONGEST_CLIMBED and (
-            finding := first_that_holds(search, [name], [_climbed(search, name)])
-        ):
-            return finding
-    return None
-
-
-def _swapped_names(search: CauseSearch) -> Finding | None:
-    spaces, recorded = search.spec.observation_spaces.leaves, search.trace.observations
-    places = GuessRunner(search, list(spaces)).places
-
-    def guesses() -> Iterator[Array]:
-        for order in likely_orders(list(spaces)):
-            for names, sources in ((spaces, order), (order, spaces)):
-                source_of = dict(zip(names, sources, strict=True))
-                if all(recorded[source_of[n]][0].size == s.size for n, s in spaces.items()):
-                    yield np.concatenate([places[source_of[name]] for name in spaces])
-
-    return first_that_holds(search, list(spaces), guesses())
-
-
-def _joined_otherwise(search: CauseSearch) -> Finding | None:
+def between_observations(search: CauseSearch) -> Iterator[Finding]:
+    if len(search.spaces) < 2 or not search.actions_fit:
+        return
+    runner = GuessRunner(search, search.spaces)
+    yield from orders_that_hold(runner, _swapped_names(runner))
     for explanation, build in itertools.islice(other_joins(search), search.guess_limit):
         if search.has_time() and (fix := search.verified(build)):
-            return Finding("observation_order", explanation, ADVICE, fix)
-    return None
+            yield Finding("observation_order", explanation, ADVICE, fix)
+    yield from orders_that_hold(runner, other_cuts(runner))
+
+
+def within_an_observation(search: CauseSearch) -> Iterator[Finding]:
+    vectors = [
+        (GuessRunner(search, [name]), space.size)
+        for name, space in search.spaces.items()
+        if 1 < space.size <= _LONGEST_VECTOR and not is_image(space)
+    ]
+    for runner, size in vectors:
+        guesses = itertools.islice(misplacements(size), _MOST_GUESSES // len(vectors))
+        yield from orders_that_hold(runner, guesses)
+    for runner, size in vectors:
+        if size <= _LONGEST_CLIMBED and search.guess_limit > _MOST_GUESSES:
+            yield from orders_that_hold(runner, [_climbed(runner)])
+
+
+def _swapped_names(runner: GuessRunner) -> Iterator[Array]:
+    """Orders in which whole observations of the same size change places."""
+    spaces, places = runner.spaces, runner.places
+    for order in likely_orders(list(spaces)):
+        for names, sources in ((spaces, order), (order, spaces)):
+            source_of = dict(zip(names, sources, strict=True))
+            if all(len(places[source_of[name]]) == space.size for name, space in spaces.items()):
+                yield np.concatenate([places[source_of[name]] for name in spaces])
 
 
 def other_joins(search: CauseSearch) -> Iterator[tuple[str, SpecBuilder]]:
     """Specs that join their parts in another order, which moves one-hot blocks and history too."""
     spec = search.spec
-    ports = [port for port in spec.inputs if isinstance(port, ObservationInput)]
+    ports = observation_inputs(spec).values()
     parts = {part.observation: part for port in ports for part in port.parts}
     sizes = [len(port.parts) for port in ports]
     is_plain = max(sizes) == 1 and not any(part.steps for part in parts.values())
@@ -86,13 +76,11 @@ def other_joins(search: CauseSearch) -> Iterator[tuple[str, SpecBuilder]]:
 
     def joined(order: Sequence[str]) -> Spec:
         pending = (parts[name] for name in order)
-        inputs = [
-            changed(port, parts=tuple(itertools.islice(pending, len(port.parts))))
-            if isinstance(port, ObservationInput)
-            else port
-            for port in spec.inputs
-        ]
-        return spec.replace(inputs=tuple(inputs))
+
+        def refilled(port: ObservationInput) -> ObservationInput:
+            return changed(port, parts=tuple(itertools.islice(pending, len(port.parts))))
+
+        return with_inputs(spec, refilled)
 
     orders = likely_orders(list(parts), list(spec.source_spaces))
     for order in itertools.islice(orders, _MOST_JOINS):
@@ -103,45 +91,36 @@ def other_joins(search: CauseSearch) -> Iterator[tuple[str, SpecBuilder]]:
         yield explanation, partial(joined, order)
 
 
-def other_cuts(search: CauseSearch) -> Iterator[Array]:
+def other_cuts(runner: GuessRunner) -> Iterator[Array]:
     """One side joined the observations in one order, and the other cut them in another."""
-    places = GuessRunner(search, list(search.trace.observations)).places
-    for order in likely_orders(list(places)):
-        joined = np.concatenate([places[name] for name in order])
+    for order in likely_orders(list(runner.places)):
+        joined = np.concatenate([runner.places[name] for name in order])
         yield from (joined, np.argsort(joined))
 
 
-def _climbed(search: CauseSearch, name: str) -> Array:
+def _climbed(runner: GuessRunner) -> Array:
     """Keep making the swap that brings the actions closest, as an order may have no pattern."""
-    runner = GuessRunner(search, [name])
-    excerpt, start = runner.excerpt(_CLIMBING_STEPS), runner.places[name]
-    best, _ = climb(search, start, swaps_of, lambda some: runner.losses(excerpt, np.array(some)))
+    excerpt, start = runner.excerpt(_CLIMBING_STEPS), np.arange(runner.size)
+    best, _ = climb(runner.search, start, swaps_of, partial(runner.losses, excerpt))
     return best
 
 
-def first_that_holds(
-    search: CauseSearch, names: Sequence[str], orders: Iterable[Array]
-) -> Finding | None:
-    """The first of these orders of the joined numbers of `names` that reproduces the trace."""
-    runner, spaces = GuessRunner(search, names), search.spec.observation_spaces.leaves
-    if sum(map(len, runner.places.values())) != sum(spaces[name].size for name in names):
-        return None
+def orders_that_hold(runner: GuessRunner, orders: Iterable[Array]) -> Iterator[Finding]:
+    """A finding for each of these orders of the runner's numbers that reproduces the trace."""
+    if runner.size != sum(space.size for space in runner.spaces.values()):
+        return
     for _, order in runner.reorderings_that_fit((None, order) for order in orders):
-        rewiring, explanation = rewiring_for(search, names, order)
-        if rewiring and (
-            finding := explain(search, rewiring, "observation_order", explanation, ADVICE)
-        ):
-            return finding
-    return None
+        rewiring, explanation = rewiring_for(runner, order)
+        if rewiring:
+            yield from explain(runner.search, rewiring, "observation_order", explanation, ADVICE)
 
 
-def rewiring_for(search: CauseSearch, names: Sequence[str], order: Array) -> tuple[Rewiring, str]:
-    """The rewiring that puts the joined numbers of `names` in `order`, and a sentence for it."""
-    spaces, places = search.spec.observation_spaces.leaves, GuessRunner(search, names).places
-    shares = np.split(order, np.cumsum([spaces[name].size for name in names])[:-1])
+def rewiring_for(runner: GuessRunner, order: Array) -> tuple[Rewiring, str]:
+    """The rewiring that puts the runner's numbers in `order`, and a sentence for it."""
+    spaces, places = runner.spaces, runner.places
     rewiring = {
         name: tuple(_parts(share, places))
-        for name, share in zip(names, shares, strict=True)
+        for name, share in runner.split(order).items()
         if not np.array_equal(share, places[name])
     }
 

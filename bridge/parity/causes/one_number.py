@@ -40,8 +40,7 @@ def follows_one_number(search: CauseSearch, steps: Trace) -> bool:
     shares = along[:, is_telling].sum(axis=1) / ((errors[is_telling] ** 2).sum() + 1e-30)
     if is_telling.sum() < _FEWEST_STEPS or 1 - shares.max() > _LEFT_BY_ONE_NUMBER:
         return False
-    spaces = search.spec.observation_spaces.leaves
-    labels = [entry(n, spaces[n], index) for n in names for index in range(spaces[n].size)]
+    labels = [entry(n, s, index) for n, s in runner.spaces.items() for index in range(s.size)]
     search.clues.append(
         f"{shares.max():.0%} of the difference lies along the effect of {labels[shares.argmax()]}. "
         "Check how that number is computed."

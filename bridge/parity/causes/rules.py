@@ -50,10 +50,10 @@ class _Repair(NamedTuple):
 _Repairs = dict[Cause, _Repair]
 
 
-def clip_tanh_or_rescale(search: CauseSearch) -> Finding | None:
+def clip_tanh_or_rescale(search: CauseSearch) -> Iterator[Finding]:
     """Name a rule only if it accounts for every action that differs."""
     if not search.has_only_numbers:
-        return None
+        return
     found = {action.name: _repairs(search, action) for action in search.differing}
     for action in search.differing:
         found[action.name] = found[action.name] or _borrowed(search, action, found.values())
@@ -62,13 +62,13 @@ def clip_tanh_or_rescale(search: CauseSearch) -> Finding | None:
             chosen = {name: repairs[cause] for name, repairs in found.items()}
             explanation = " ".join(f"Action {n!r}: {r.change.words}." for n, r in chosen.items())
             fix = search.verified(partial(_spec_with, search.spec, chosen))
-            return Finding(cause, explanation, advice, fix)
+            yield Finding(cause, explanation, advice, fix)
+            return
     search.clues += [
         f"Action {name!r} alone is explained: {repair.change.words}."
         for name, repairs in found.items()
         for repair in itertools.islice(repairs.values(), 1)
     ]
-    return None
 
 
 def _repairs(search: CauseSearch, action: Action) -> _Repairs:

@@ -31,36 +31,36 @@ _NUMBERS_AT_ONCE = 2**21
 _SMALLEST_NOISE = 0.01
 
 
-def sampled(search: CauseSearch) -> Finding | None:
+def sampled(search: CauseSearch) -> Iterator[Finding]:
     if not (search.comparison and has_enough_differences(search)):
-        return None
+        return
     may_be_masked = bool(masks.unrecorded(search))
     # Draws would have moved the continuous actions too; masks leave them alone.
     if may_be_masked and any(map(is_continuous, search.spec.actions)):
-        return None
+        return
     # Rows in another order look like draws. Only a trace that mostly matches rules that out.
     if is_shuffled(search.comparison) and search.differs.mean() > 0.4:
-        return None
+        return
     steps = SampledSteps(search)
     fits = {action.name: steps.could_be_drawn(action) for action in search.differing}
     if False in fits.values() or not any(fits.values()):
-        return None
+        return
     # Noise of any spread fits loosely, so it must also fit better than other weights do.
     if not (steps.own_draws or search.has_only_choices):
         if steps.blames_one_number:
-            return None
+            return
         fit = steps.weights_fit
         if fit is None or (fit.log_odds > 0 and (fit.change or 0) < 1):
             search.clues.append(
                 "The differences could be random noise or other weights; this trace cannot tell "
                 "which. Record a longer one."
             )
-            return None
+            return
     source = "the policy's own distribution" if steps.own_draws else "noise around the policy's"
     explanation = f"The recorded {listing(fits)} statistically fit random draws from {source}."
     if may_be_masked:
         explanation += " Masks that were used but not recorded would look the same."
-    return Finding("sampled", explanation, _ADVICE)
+    yield Finding("sampled", explanation, _ADVICE)
 
 
 def has_enough_differences(search: CauseSearch) -> bool:

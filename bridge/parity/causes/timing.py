@@ -18,27 +18,28 @@ _FIRST_LOOK = 256
 _FEWEST_CHANGES = 3
 
 
-def step_offset(search: CauseSearch) -> Finding | None:
+def step_offset(search: CauseSearch) -> Iterator[Finding]:
     offset = _offset_of_actions(search) or _offset_of_observations(search)
     if not offset:
-        return None
+        return
     steps = f"{abs(offset)} step{'s' * (abs(offset) > 1)}"
     if offset > 0:
-        return Finding(
+        yield Finding(
             "step_offset",
             f"Each recorded action answers the observation of {steps} earlier.",
             "Apply and record each action in the step whose observation it answers. Look for a "
             "reply that is used late, or an observation that is read again after the action.",
         )
-    return Finding(
-        "step_offset",
-        f"Each recorded action answers the observation of {steps} later.",
-        "Record each action beside the observation that it answers. Look for an observation that "
-        "is left over from an earlier step when the row is written.",
-    )
+    else:
+        yield Finding(
+            "step_offset",
+            f"Each recorded action answers the observation of {steps} later.",
+            "Record each action beside the observation that it answers. Look for an observation "
+            "that is left over from an earlier step when the row is written.",
+        )
 
 
-def action_repeat(search: CauseSearch) -> Finding | None:
+def action_repeat(search: CauseSearch) -> Iterator[Finding]:
     trace, trained = search.trace, search.spec.decision_period
     advice = (
         "Decide as often as training did"
@@ -54,12 +55,11 @@ def action_repeat(search: CauseSearch) -> Finding | None:
                 held = (
                     f"The trace's side decided every {period} steps, and held the action between."
                 )
-                return Finding("action_repeat", held, advice)
+                yield Finding("action_repeat", held, advice)
         for period, decided, known in _schedules(search, runs, search.actual):
             if _holds(search, search.actual, known, _rows(search, trace.actions, decided)):
                 held = f"The trace holds each observation for {period} steps, but not its action."
-                return Finding("action_repeat", held, advice)
-    return None
+                yield Finding("action_repeat", held, advice)
 
 
 def _groupings(trace: Trace) -> Iterator[Runs]:

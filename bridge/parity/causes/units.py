@@ -42,10 +42,10 @@ class _Adjustment(NamedTuple):
     value: float
 
 
-def of_an_action(search: CauseSearch) -> Finding | None:
+def of_an_action(search: CauseSearch) -> Iterator[Finding]:
     """Continuous actions that are the policy's negated, or shifted by a constant."""
     if not search.has_only_numbers:
-        return None
+        return
     found: dict[Cause, dict[str, str]] = {}
     for action in search.differing:
         recorded, actual = search.trace.actions[action.name], search.actual[action.name]
@@ -54,55 +54,47 @@ def of_an_action(search: CauseSearch) -> Finding | None:
             shift, field = (theirs - ours)[::2].mean(), f"{action.name}[{index}]"
             name = entry(action.name, action.space, index)
             if np.ptp(ours) <= 10 * search.atol:
-                return None
+                return
             if not apart(theirs, -ours, search.atol).any():
                 found.setdefault("sign", {})[field] = f"{name} is the policy's x -1"
             elif not apart(theirs, ours + shift, search.atol).any():
                 found.setdefault("offset", {})[field] = f"{name} is the policy's {shift:+.4g}"
             else:
-                return None
+                return
     if len(found) != 1:
-        return None
+        return
     ((cause, words),) = found.items()
     explanation = f"In the trace, action {first_few(list(words.values()))}."
-    return Finding(cause, explanation, _ADVICE[cause], fields=tuple(words))
+    yield Finding(cause, explanation, _ADVICE[cause], fields=tuple(words))
 
 
-def of_an_observation(search: CauseSearch) -> Finding | None:
-    return next(observed_units(search), None)
-
-
-def observed_units(search: CauseSearch, most_numbers: int = _MOST_NUMBERS) -> Iterator[Finding]:
+def of_an_observation(search: CauseSearch, most_numbers: int = _MOST_NUMBERS) -> Iterator[Finding]:
     """Each change to one number, to a vector of three or to a whole observation that fits."""
     if not (names := float_vectors(search, most_numbers)):
         return
-    fitter, explained = _AdjustmentFitter(search, names), set[int]()
+    fitter, explained = _AdjustmentFitter(GuessRunner(search, names)), set[int]()
     for guess in fitter.best_guesses():
         places = set(range(guess.start, guess.end))
         if not (explained and explained <= places) and (finding := fitter.finding(guess)):
             explained |= places
             yield finding
-    if not explained and (finding := fitter.negated_numbers()):
-        yield finding
+    if not explained:
+        yield from fitter.negated_numbers()
 
 
-def finding_for(
-    search: CauseSearch, names: list[str], factors: Array, offsets: Array
-) -> Finding | None:
-    """The finding, if the joined numbers of `names`, so changed, reproduce the trace."""
-    rewiring, spaces = _rewiring(search, names, factors, offsets), search.spec.source_spaces
+def explain_by(runner: GuessRunner, factors: Array, offsets: Array) -> Iterator[Finding]:
+    """The finding, if the runner's numbers, times `factors` plus `offsets`, reproduce the trace."""
     words = {}
-    for name, places in GuessRunner(search, names).places.items():
-        for index, (factor, offset) in enumerate(
-            zip(factors[places], offsets[places], strict=True)
-        ):
-            if change := _in_words(factor, offset):
-                words[f"{name}[{index}]"] = f"{entry(name, spaces[name], index)}{change}"
+    for name, places in runner.places.items():
+        for index, place in enumerate(places):
+            if change := _in_words(factors[place], offsets[place]):
+                words[f"{name}[{index}]"] = f"{entry(name, runner.spaces[name], index)}{change}"
     is_negated = np.isin(factors, (1, -1)).all() and not offsets.any()
     cause: Cause = "offset" if (factors == 1).all() else "sign" if is_negated else "scale"
     explanation = f"The trace is reproduced with {first_few(list(words.values()))}."
-    finding = words and explain(search, rewiring, cause, explanation, _ADVICE[cause])
-    return replace(finding, fields=tuple(words)) if finding else None
+    if rewiring := _rewiring(runner, factors, offsets):
+        for finding in explain(runner.search, rewiring, cause, explanation, _ADVICE[cause]):
+            yield replace(finding, fields=tuple(words))
 
 
 def _simplest_near(value: float) -> Iterator[float]:
@@ -117,8 +109,9 @@ def _simplest_near(value: float) -> Iterator[float]:
 class _AdjustmentFitter:
     """Fits one value for each group of numbers, on half of the trace at most."""
 
-    def __init__(self, search: CauseSearch, names: list[str]) -> None:
-        self._search, self._names, self._runner = search, names, GuessRunner(search, names)
+    def __init__(self, runner: GuessRunner) -> None:
+        search = runner.search
+        self._search, self._runner = search, runner
         # Choices must all be used to fit a value. `diagnose` then checks it on half of them.
         steps = _MOST_STEPS if search.has_only_choices else min(48, len(search.trace) // 2)
         self._excerpt = self._runner.excerpt(max(1, steps))
@@ -143,19 +136,19 @@ class _AdjustmentFitter:
         return sorted(filter(None, refined), key=lambda g: (g.end - g.start, g.value != -1))
 
     def finding(self, guess: _Adjustment) -> Finding | None:
-        search, names = self._search, self._names
+        """For the simplest value near the guess's that reproduces the trace."""
         guesses = [guess._replace(value=value) for value in _simplest_near(guess.value)]
         for simple in dict.fromkeys(self._fitting(guesses)):
-            if finding := finding_for(search, names, *self._change(simple)):
+            if finding := next(explain_by(self._runner, *self._change(simple)), None):
                 if finding.cause == "sign" or self._is_pinned_down(simple):
                     return finding
                 advice = f"{finding.advice} The trace shows the value too roughly for --fix."
                 return replace(finding, fix=None, advice=advice)
         return None
 
-    def negated_numbers(self) -> Finding | None:
+    def negated_numbers(self) -> Iterator[Finding]:
         """Any set of signs, as when an axis is flipped in positions and in velocities."""
-        size = self._values.shape[1]
+        size = self._runner.size
         flips = 1 - 2 * np.eye(size)
 
         def losses(signs: list[Array]) -> Array:
@@ -163,8 +156,8 @@ class _AdjustmentFitter:
             return self._runner.losses(self._excerpt, changes, _changed)
 
         signs, loss = climb(self._search, np.ones(size), lambda signs: signs * flips, losses)
-        is_close = loss <= self._search.forgiven(len(self._excerpt))
-        return finding_for(self._search, self._names, signs, np.zeros(size)) if is_close else None
+        if loss <= self._search.forgiven(len(self._excerpt)):
+            yield from explain_by(self._runner, signs, np.zeros(size))
 
     def _first_guesses(self) -> Iterator[_Adjustment]:
         for places in self._runner.places.values():
@@ -211,9 +204,8 @@ class _AdjustmentFitter:
         )
 
     def _reproduces(self, guess: _Adjustment) -> bool:
-        search = self._search
-        rewiring = _rewiring(search, self._names, *self._change(guess))
-        return search.reproduces(rewired_trace(search.trace, search.spec, rewiring))
+        rewiring = _rewiring(self._runner, *self._change(guess))
+        return self._search.reproduces(rewired_trace(self._search, rewiring))
 
     def _losses(self, guesses: list[_Adjustment], excerpt: Trace | None = None) -> Array:
         changes = np.array([self._change(guess) for guess in guesses], np.float32)
@@ -221,7 +213,7 @@ class _AdjustmentFitter:
 
     def _change(self, guess: _Adjustment) -> Array:
         """The factor and the offset of each number, `[2, size]`."""
-        change = np.repeat([[1.0], [0.0]], self._values.shape[1], axis=1)
+        change = np.repeat([[1.0], [0.0]], self._runner.size, axis=1)
         change[int(guess.is_offset), guess.start : guess.end] = guess.value
         return change
 
@@ -230,10 +222,10 @@ def _changed(values: Array, changes: Array) -> Array:
     return np.asarray(values * changes[:, :1] + changes[:, 1:], np.float32)
 
 
-def _rewiring(search: CauseSearch, names: list[str], factors: Array, offsets: Array) -> Rewiring:
+def _rewiring(runner: GuessRunner, factors: Array, offsets: Array) -> Rewiring:
     return {
         name: (Part(name, (Scale(tuple(factors[own].tolist()), tuple(offsets[own].tolist())),)),)
-        for name, own in GuessRunner(search, names).places.items()
+        for name, own in runner.places.items()
         if (factors[own] != 1).any() or offsets[own].any()
     }
 

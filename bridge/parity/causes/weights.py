@@ -1,5 +1,7 @@
 """other_weights: the trace comes from a network that is close to this one, and not the same."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from bridge.parity.causes import masks
@@ -22,12 +24,12 @@ _LEAST_LOG_ODDS = 3
 _LARGEST_CHANGE = 0.4
 
 
-def other_weights(search: CauseSearch) -> Finding | None:
+def other_weights(search: CauseSearch) -> Iterator[Finding]:
     """A statistical claim: the errors are small, lie everywhere and follow the observations."""
     if not has_enough_differences(search):
-        return None
+        return
     if masks.unrecorded(search) or out_of_range(search.spec, search.trace, search.normalizers):
-        return None
+        return
     steps = SampledSteps(search)
     if search.has_only_choices:
         is_likely, change = _flips_choices(search, steps), None
@@ -42,7 +44,8 @@ def other_weights(search: CauseSearch) -> Finding | None:
         "observations, as noise does not. An observation that is computed slightly otherwise can "
         "look the same."
     )
-    return Finding("other_weights", explanation, _ADVICE) if is_likely else None
+    if is_likely:
+        yield Finding("other_weights", explanation, _ADVICE)
 
 
 def _moves_every_number(search: CauseSearch, steps: SampledSteps) -> bool:
