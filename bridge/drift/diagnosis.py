@@ -60,7 +60,8 @@ class Diagnosis:
     @property
     def notes(self) -> list[str]:
         """What is worth knowing, and no fault by itself."""
-        numbers, game, notes = self.game.numbering.numbers, self.game, []
+        game, notes = self.game, []
+        numbers = game.numbering.numbers
         blamed = set(self.finding.entries if self.finding else ())
         if rows := [row for row in game.constants if numbers[row] not in blamed]:
             values = [f"{numbers[row]} at {game.lowest[row]:g}" for row in rows]

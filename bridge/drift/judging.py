@@ -125,15 +125,19 @@ def _is_proven(trial: Trial, search: FaultSearch) -> bool:
     rows = list(fault.rows)
     if fault.cause == "offset" and abs(fault.amount) < _LEAST_OFFSET * dynamics.spreads[rows].min():
         return False  # at an equilibrium, so small a shift only tunes a relation's own error
-    if search.misfit.in_motion - trial.after.in_motion < _LEAST_MERIT:
-        # The only evidence is where episodes start. If other numbers start elsewhere too, the game
-        # is more likely on another level than faulty.
+    if _shows_only_in_starts(trial, search):
+        # If other numbers start elsewhere too, another level is likelier than a fault.
         is_simple = len(rows) == 1 or fault.cause == "order"
         return bool(is_simple and trial.after.starts.sum() < 0.5 and dynamics.spreads[rows].any())
     if fault.sources or trial.merit > search.misfit.in_motion / 3:
         return True
     reads_them = dynamics.relations.reads[:, rows].any(axis=1)
     return not (_broken(dynamics, trial.after) & reads_them).any()
+
+
+def _shows_only_in_starts(trial: Trial, search: FaultSearch) -> bool:
+    """Whether undoing the fault mends only where episodes start, and hardly the motion."""
+    return search.misfit.in_motion - trial.after.in_motion < _LEAST_MERIT
 
 
 def _broken(dynamics: Dynamics, misfit: Misfit) -> Array:
@@ -152,10 +156,7 @@ def _with_cause(judgement: Judgement, search: FaultSearch, best: Trial) -> Judge
         if trial.merit >= bar and not _includes(trial.fault, best.fault)
     ]
     finding, *alternatives = (describe(trial.fault, search.numbering) for trial in (best, *rivals))
-    if (
-        search.misfit.in_motion - best.after.in_motion < _LEAST_MERIT
-        and not best.fault.is_in_actions
-    ):
+    if _shows_only_in_starts(best, search) and not best.fault.is_in_actions:
         doubt = "Only the starts of episodes show it, so a moved starting point would look alike."
         finding = replace(finding, explanation=f"{finding.explanation} {doubt}")
     alternatives = alternatives[:_MOST_ALTERNATIVES]

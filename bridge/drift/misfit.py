@@ -57,9 +57,8 @@ class Dynamics:
         self._by_stride: dict[int, Relations] = {}
         self.reference = reference
         self.relations = Relations.learn(reference)
-        table = self.relations.features.of(reference)
-        changes = self.relations.changes(table)
-        self._floors = (usual_errors(changes - self.relations.predict(table), changes) / 3) ** 2
+        errors, changes = self._errors(self.relations, reference, slice(None))
+        self._floors = (usual_errors(errors, changes) / 3) ** 2
         self._mean_changes = np.abs(changes).mean(axis=1, keepdims=True)
         self.unexplained = self._unexplained(self.relations, reference, slice(None))
         self.response = ActionResponse(reference, self.relations)
