@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,7 +21,7 @@ from bridge.parity.evidence import OWN_ACTIONS
 from bridge.parity.fitting import fit
 from bridge.parity.fixing import OVERRIDES
 from bridge.parity.replay import perturbed, replay, tiled
-from bridge.parity.search import CauseSearch, unless_refused
+from bridge.parity.search import CauseSearch, unless_refused, without_warnings
 from bridge.parity.tolerance import DEFAULT_ATOL, misses
 from bridge.parity.verdict import judge
 from bridge.readers.arguments import ACTION_SPACE
@@ -88,9 +87,7 @@ def resolve_by_trace(
     if trace.source == OWN_SOURCE:
         warn_user(OWN_ACTIONS)
     given = _named_as_in(trace, model, given)
-    # Wrong readings overflow, and draw warnings that say nothing of the right one.
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with without_warnings():
         tried = _readings(model, given, trace, known or KnownLayout())
         fitting = _fitting(tried, trace)
         if not fitting:

@@ -40,7 +40,7 @@ def check_page_path(path: Path) -> None:
     plots.matplotlib()
 
 
-def write_page(path: Path, title: str, sections: Iterable[Element]) -> Path:
+def write_page(path: Path, title: str, sections: Iterable[Element]) -> None:
     """Write the page. It replaces an earlier report, and any other file is first backed up."""
     head = tag(
         "head",
@@ -55,7 +55,6 @@ def write_page(path: Path, title: str, sections: Iterable[Element]) -> Path:
     if _is_foreign(path):
         warn_user(f"{path} was not a report of policy-bridge, and is kept as {back_up(path)}.")
     write_atomically(path, f"<!DOCTYPE html>\n{page}\n".encode(errors="backslashreplace"))
-    return path
 
 
 def _is_foreign(path: Path) -> bool:

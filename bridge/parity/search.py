@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -205,6 +206,14 @@ class CauseSearch:
         """The first of these Specs with which the model reproduces the trace."""
         policies = filter(None, map(self.policy_with, guesses))
         return next((p.spec for p in policies if self.reproduces(self.trace, p)), None)
+
+
+@contextlib.contextmanager
+def without_warnings() -> Iterator[None]:
+    """A wrong guess may overflow, or draw a warning that says nothing of the user's input."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
 
 
 @contextlib.contextmanager

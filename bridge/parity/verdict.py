@@ -1,6 +1,5 @@
 """A comparison with its explanation, in words and as JSON."""
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +15,7 @@ from bridge.parity.evidence import out_of_range, patterns, warnings_for
 from bridge.parity.fitting import MISMATCH
 from bridge.parity.precision import describe_precision
 from bridge.parity.replay import StartStage
-from bridge.parity.search import CauseSearch, Finding
+from bridge.parity.search import CauseSearch, Finding, without_warnings
 from bridge.parity.tolerance import DEFAULT_ATOL, is_continuous
 from bridge.policy import Policy
 from bridge.traces import Trace
@@ -117,9 +116,7 @@ def judge(
         mismatch = error
     if not (comparison and comparison.ok):
         start_stage("Looking for the cause", None)
-        # A wrong guess may overflow, or draw a warning that says nothing of the user's input.
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with without_warnings():
             search = CauseSearch(policy, trace, atol, comparison, statistics)
             confirming = partial(start_stage, "Confirming it on every step", len(trace))
             finding, clues = diagnose(search, confirming), search.clues

@@ -47,6 +47,10 @@ class ActionEntry(NamedTuple):
         return reading.columns[start : start + space.branches[self.position]]
 
 
+def entries_of(action: Action) -> list[ActionEntry]:
+    return [ActionEntry(action, position) for position in range(action.space.size)]
+
+
 def gathered(
     spec: Spec,
     entries: Mapping[str, Sequence[ActionEntry]],
@@ -75,7 +79,7 @@ def _gather(
     action: Action, entries: Sequence[ActionEntry], bounds_follow: bool, masks_follow: bool
 ) -> Action:
     first, sources = entries[0].action, {entry.action for entry in entries}
-    if list(entries) == [ActionEntry(action, index) for index in range(action.space.size)]:
+    if list(entries) == entries_of(action):
         return action
     if any(source.steps for source in sources):
         if sources != {action}:
@@ -121,7 +125,7 @@ def _relabelled(space: Space, entries: Sequence[ActionEntry]) -> Space:
 def _space(entries: Sequence[ActionEntry], declared: Space) -> Space:
     """The space of these entries, in the declared form where that can hold them."""
     first = entries[0].action
-    if list(entries) == [ActionEntry(first, index) for index in range(first.space.size)]:
+    if list(entries) == entries_of(first):
         return first.space
     spaces = [(entry.action.space, entry.position) for entry in entries]
     shape = declared.array_shape if declared.size == len(entries) else (len(entries),)

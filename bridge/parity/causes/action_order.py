@@ -10,7 +10,7 @@ from msgspec.structs import replace as changed
 from bridge.arrays import Array
 from bridge.errors import listing
 from bridge.lowering.evaluation import run_rules
-from bridge.parity.causes.action_moves import ActionEntry, gathered
+from bridge.parity.causes.action_moves import ActionEntry, entries_of, gathered
 from bridge.parity.causes.orders import likely_orders
 from bridge.parity.reordering import order_of, reorder, reordered_actions
 from bridge.parity.search import CauseSearch, Finding
@@ -91,7 +91,7 @@ def _may_fit(search: CauseSearch, action: Action) -> bool:
 def _moved_entries(search: CauseSearch) -> Iterator[Finding]:
     """Each recorded number is one of the policy's, moved before its rules or after them."""
     spec, recorded, actual = search.spec, search.trace.actions, search.actual
-    sources = [ActionEntry(a, index) for a in spec.actions for index in range(a.space.size)]
+    sources = [entry for action in spec.actions for entry in entries_of(action)]
     targets = [
         ActionEntry(a, index) for a in spec.actions for index in range(recorded[a.name].shape[1])
     ]

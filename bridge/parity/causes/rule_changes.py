@@ -83,6 +83,11 @@ def fitted_rescales(
         yield _box((middle - slope).round(decimals), (middle + slope).round(decimals), box)
 
 
+def before_rescale(values: Array, box: Box) -> Array:
+    """The numbers from -1 to 1 that the rule `rescale` turns into `values`."""
+    return np.asarray((values - box.lows) / np.maximum(box.highs - box.lows, 1e-30) * 2 - 1)
+
+
 def _other_rules(rules: Rules) -> Iterator[tuple[Cause, Rules, str]]:
     unclipped = _without(rules, "clip")
     yield "clip", unclipped, "does not clip it"

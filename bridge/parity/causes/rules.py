@@ -11,7 +11,13 @@ from msgspec.structs import replace as changed
 
 from bridge.arrays import Array
 from bridge.errors import BridgeError
-from bridge.parity.causes.rule_changes import RuleChange, Rules, fitted_rescales, rule_changes
+from bridge.parity.causes.rule_changes import (
+    RuleChange,
+    Rules,
+    before_rescale,
+    fitted_rescales,
+    rule_changes,
+)
 from bridge.parity.search import Cause, CauseSearch, Finding
 from bridge.parity.tolerance import apart
 from bridge.spec import Action, Box, Clip, Expose, Normal, Output, Reading, Scale, Spec, Unavailable
@@ -171,7 +177,7 @@ def _finished(box: Box, values: Array) -> Iterator[_Source]:
     """Finished actions as they are, and as they were before a rescale. No Spec can read these."""
     yield _Source(values, ())
     if box.is_bounded and (box.highs > box.lows).all() and (box.low, box.high) != (-1, 1):
-        yield _Source((values - box.lows) / (box.highs - box.lows) * 2 - 1, ("rescale",))
+        yield _Source(before_rescale(values, box), ("rescale",))
 
 
 def _before_a_scaled_clip(

@@ -12,6 +12,7 @@ from bridge.parity.causes import masks
 from bridge.parity.causes.draws import DRAWS, fitted_draws, is_like_draws
 from bridge.parity.causes.nearby_weights import WeightsFit, fit_weights
 from bridge.parity.causes.one_number import follows_one_number
+from bridge.parity.causes.rule_changes import before_rescale
 from bridge.parity.evidence import is_shuffled, out_of_range
 from bridge.parity.fitting import flat
 from bridge.parity.replay import Named, replay, standalone, tiled
@@ -47,7 +48,7 @@ def sampled(search: CauseSearch) -> Iterator[Finding]:
         return
     # Noise of any spread fits loosely, so it must also fit better than other weights do.
     if not (steps.own_draws or search.has_only_choices):
-        if steps.blames_one_number:
+        if follows_one_number(search, steps.trace):
             return
         fit = steps.weights_fit
         if fit is None or (fit.log_odds > 0 and (fit.change or 0) < 1):
@@ -102,10 +103,6 @@ class SampledSteps:
     @cached_property
     def weights_fit(self) -> WeightsFit | None:
         return fit_weights(self._search.policy, self.trace, self.actual, self.inputs)
-
-    @cached_property
-    def blames_one_number(self) -> bool:
-        return follows_one_number(self._search, self.trace)
 
     def could_be_drawn(self, action: Action) -> bool | None:
         """Whether the recorded action is like draws; None if that cannot be tested."""
@@ -170,8 +167,8 @@ class SampledSteps:
             yield from ((numbers, action.rules), (numbers, ()))
         yield from ((actual, ("clip",)), (actual, ()))
         if box.is_bounded:
-            unit = (actual - box.lows) / np.maximum(box.highs - box.lows, 1e-30) * 2 - 1
-            yield np.arctanh(np.clip(unit, -1 + 1e-6, 1 - 1e-6)), ("tanh", "rescale")
+            squashed = before_rescale(actual, box).clip(-1 + 1e-6, 1 - 1e-6)
+            yield np.arctanh(squashed), ("tanh", "rescale")
 
 
 def _finish_draws(numbers: Array, rules: tuple[Rule, ...], space: Space, noise: Array) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bridge.parity.causes import masks
 from bridge.parity.causes.nearby_weights import continuous, is_off_bounds, with_other_weights
+from bridge.parity.causes.one_number import follows_one_number
 from bridge.parity.causes.sampling import SampledSteps, has_enough_differences
 from bridge.parity.evidence import correlation, out_of_range
 from bridge.parity.raw_outputs import gaps_to_best
@@ -34,7 +35,8 @@ def other_weights(search: CauseSearch) -> Iterator[Finding]:
     if search.has_only_choices:
         is_likely, change = _flips_choices(search, steps), None
     else:
-        is_spread_out = not steps.blames_one_number and _moves_every_number(search, steps)
+        has_one_culprit = follows_one_number(search, steps.trace)
+        is_spread_out = not has_one_culprit and _moves_every_number(search, steps)
         fit = steps.weights_fit if is_spread_out else None
         change = fit.change if fit else None
         is_likely = bool(fit and fit.log_odds > _LEAST_LOG_ODDS and (change or 0) < _LARGEST_CHANGE)
