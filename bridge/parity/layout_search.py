@@ -55,8 +55,8 @@ class KnownLayout:
     state: Sequence[tuple[str, str]] = ()
 
 
-class _Reading(NamedTuple):
-    """A way to read the model. `reordering` says how it departs from the spaces' own order."""
+class _Interpretation(NamedTuple):
+    """One reading of the model. `reordering` says how it departs from the spaces' own order."""
 
     layout: Layout
     policy: LocalPolicy
@@ -132,7 +132,7 @@ def _named_as_in(trace: Trace, model: OnnxModel, given: LoadArguments) -> LoadAr
 
 def _readings(
     model: OnnxModel, given: LoadArguments, trace: Trace, known: KnownLayout
-) -> list[_Reading]:
+) -> list[_Interpretation]:
     """Each layout that the model and the trace have the shapes for."""
 
     def resolved(layout: Layout, arguments: LoadArguments) -> Resolved:
@@ -155,7 +155,7 @@ def _readings(
             if (key := (spec.actions, spec.inputs)) not in readings:
                 policy = LocalPolicy(model, spec)
                 fit(trace.take(slice(1)), policy.checker, spec)
-                readings[key] = _Reading(layout, policy)
+                readings[key] = _Interpretation(layout, policy)
         except BridgeError as error:
             refusals.append(error)
     if not readings:
@@ -206,7 +206,7 @@ def _size(port: Port) -> int:
     return math.prod(length or 1 for length in port.shape)
 
 
-def _fitting(readings: Sequence[_Reading], trace: Trace) -> list[_Reading]:
+def _fitting(readings: Sequence[_Interpretation], trace: Trace) -> list[_Interpretation]:
     """Those that give every recorded action: as they are, or failing that in another order."""
     start, searches = trace.take(slice(_SEARCHED_STEPS)), []
     for reading in readings:
@@ -222,13 +222,13 @@ def _fitting(readings: Sequence[_Reading], trace: Trace) -> list[_Reading]:
             if (finding := next(test(search), None)) and finding.fix:
                 policy = LocalPolicy(reading.policy.model, finding.fix)
                 if search.reproduces(trace, policy):
-                    found.append(_Reading(reading.layout, policy, finding.explanation))
+                    found.append(_Interpretation(reading.layout, policy, finding.explanation))
         if found:
             break
     return found
 
 
-def _act_alike(one: _Reading, other: _Reading, trace: Trace) -> bool:
+def _act_alike(one: _Interpretation, other: _Interpretation, trace: Trace) -> bool:
     """Whether two readings agree far beyond the trace, as a clip and a rescale to ±1 do."""
     random, spec = np.random.default_rng(0), one.policy.spec
     steps = replace(trace.take(slice(_SEARCHED_STEPS // 4)), reset=None, state=None)
@@ -248,10 +248,10 @@ def _act_alike(one: _Reading, other: _Reading, trace: Trace) -> bool:
     )
 
 
-def _none_fits(tried: Sequence[_Reading], trace: Trace, trace_path: Path) -> BridgeError:
+def _none_fits(tried: Sequence[_Interpretation], trace: Trace, trace_path: Path) -> BridgeError:
     start = trace.take(slice(_SEARCHED_STEPS))
 
-    def distance(reading: _Reading) -> float:
+    def distance(reading: _Interpretation) -> float:
         try:
             return sum(
                 float(result.errors.mean()) for result in compare(reading.policy, start).actions

@@ -42,7 +42,7 @@ def reordered_actions(spec: Spec, order: Order) -> tuple[Action, ...]:
     actions = [by_name[name] for name in order]
     moves = dict(_moves(spec, actions))
     # A constant spread was learnt for a column, and stays with it.
-    spreads = {
+    log_stds = {
         (action.earliest.output, column): log_std
         for action in actions
         for column, log_std in zip(action.earliest.columns, fixed_log_std(action), strict=False)
@@ -57,7 +57,7 @@ def reordered_actions(spec: Spec, order: Order) -> tuple[Action, ...]:
             sampling = noise_from(action, changed(spread, columns=columns(spread)))
         elif log_std := fixed_log_std(action):
             places = [(action.earliest.output, column) for column in columns(action.earliest)]
-            sampling = Normal(tuple(map(spreads.get, places, log_std)))
+            sampling = Normal(tuple(map(log_stds.get, places, log_std)))
         inner = action.inner and changed(action.inner, columns=columns(action.inner))
         return changed(action, columns=columns(action.reading), inner=inner, sampling=sampling)
 

@@ -23,7 +23,7 @@ _NUMBERS_PER_BLOCK = 2**21
 _ROWS_PER_BLOCK = 8192
 
 
-class Block(NamedTuple):
+class ReplayBlock(NamedTuple):
     """Some rows of a replay.
 
     Attributes:
@@ -87,12 +87,14 @@ def perturbed(trace: Trace, change: Callable[[Array], Array]) -> Trace:
 
 def blocks(
     policy: Policy, trace: Trace, *, seed: int | None = None, extras: Sequence[str] = ()
-) -> Iterator[Block]:
+) -> Iterator[ReplayBlock]:
     """The replay in pieces of a bounded size, however many calls each takes."""
     columns = [trace.observations[entry.name] for entry in policy.spec.observations]
     seed, extras = None if seed is None else policy.checker.seed(seed), tuple(extras)
 
-    def run(rows: Array, counts: list[int], state: Array | None) -> tuple[Block, Array | None]:
+    def run(
+        rows: Array, counts: list[int], state: Array | None
+    ) -> tuple[ReplayBlock, Array | None]:
         """Take `rows` in calls of these sizes, each with the state that the last one left."""
         # Fitting the trace has checked its rows, so they skip the checks of `Policy.step`.
         observations = [column[rows] for column in columns]
@@ -109,7 +111,7 @@ def blocks(
             parts.append(step.extras if extras else step.actions)
             state, start = step.state, own.stop
         results = {name: flat(np.concatenate([part[name] for part in parts])) for name in parts[0]}
-        return Block(rows, np.concatenate(states) if states else None, results), state
+        return ReplayBlock(rows, np.concatenate(states) if states else None, results), state
 
     size = policy.spec.state_size
     width = size + sum(entry.space.size for entry in policy.spec.observations)

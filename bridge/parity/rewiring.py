@@ -31,7 +31,7 @@ from bridge.traces import Trace
 Rewiring = Mapping[str, tuple[Part, ...]]
 
 
-def explain(
+def try_rewiring(
     search: CauseSearch, rewiring: Rewiring, cause: Cause, explanation: str, advice: str
 ) -> Iterator[Finding]:
     """The finding, if the policy reproduces the trace when its observations are so made."""

@@ -51,7 +51,7 @@ def entries_of(action: Action) -> list[ActionEntry]:
     return [ActionEntry(action, position) for position in range(action.space.size)]
 
 
-def gathered(
+def with_entries_moved(
     spec: Spec,
     entries: Mapping[str, Sequence[ActionEntry]],
     *,
@@ -64,7 +64,7 @@ def gathered(
         bounds_follow: Whether an entry takes its rules and bounds along.
         masks_follow: Whether it takes its mask along, where the graph applies that.
     """
-    actions = [_gather(a, entries[a.name], bounds_follow, masks_follow) for a in spec.actions]
+    actions = [_made_of(a, entries[a.name], bounds_follow, masks_follow) for a in spec.actions]
     new_names = {own[0].action.name: name for name, own in entries.items()}
     inputs = tuple(
         changed(port, actions=tuple(new_names.get(name, name) for name in port.actions))
@@ -75,7 +75,7 @@ def gathered(
     return spec.replace(actions=tuple(actions), inputs=inputs)
 
 
-def _gather(
+def _made_of(
     action: Action, entries: Sequence[ActionEntry], bounds_follow: bool, masks_follow: bool
 ) -> Action:
     first, sources = entries[0].action, {entry.action for entry in entries}

@@ -10,7 +10,7 @@ from msgspec.structs import replace as changed
 from bridge.arrays import Array
 from bridge.errors import listing
 from bridge.lowering.evaluation import run_rules
-from bridge.parity.causes.action_moves import ActionEntry, entries_of, gathered
+from bridge.parity.causes.action_moves import ActionEntry, entries_of, with_entries_moved
 from bridge.parity.causes.orders import likely_orders
 from bridge.parity.reordering import order_of, reorder, reordered_actions
 from bridge.parity.search import CauseSearch, Finding
@@ -119,7 +119,13 @@ def _finding_for(
     for target, source in moves.items():
         entries.setdefault(target.action.name, []).append(source)
     drafts = (
-        partial(gathered, search.spec, entries, bounds_follow=bounds_follow, masks_follow=follow)
+        partial(
+            with_entries_moved,
+            search.spec,
+            entries,
+            bounds_follow=bounds_follow,
+            masks_follow=follow,
+        )
         for follow in (True, False)
     )
     explanation = f"In the trace, {first_few(moved)}."

@@ -11,7 +11,7 @@ from bridge.normalizers import normalizer
 from bridge.parity.causes import units
 from bridge.parity.causes.normalization import ADVICE, USUAL_CLIPS
 from bridge.parity.guessing import GuessRunner, float_vectors
-from bridge.parity.rewiring import explain
+from bridge.parity.rewiring import try_rewiring
 from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import is_continuous
 from bridge.spec import Part
@@ -46,14 +46,14 @@ def fitted_statistics(search: CauseSearch) -> Iterator[Finding]:
     is_uneven = len(places) == 1 or std[places].max() > 1.005 * std[places].min()
     if not (is_uneven and (is_shifted & is_scaled)[places].mean() >= 0.7):
         factors, offsets = np.where(is_scaled, 1 / std, 1), np.where(is_shifted, -mean / std, 0)
-        yield from units.explain_by(runner, factors, offsets)
+        yield from units.try_units(runner, factors, offsets)
     explanation = (
         f"The trace is reproduced if {listing(moved)} is first normalised, by statistics that are "
         "in no file and were fitted to the trace. Give the true ones with --vec-normalize."
     )
     for clip in USUAL_CLIPS:
         rewiring = {n: (Part(n, (normalizer(mean[p], std[p], clip),)),) for n, p in moved.items()}
-        yield from explain(search, rewiring, "normalization", explanation, ADVICE)
+        yield from try_rewiring(search, rewiring, "normalization", explanation, ADVICE)
 
 
 def _fit(runner: GuessRunner) -> tuple[Array, Array] | None:

@@ -30,7 +30,7 @@ _STEPS = 48
 _MOST_STARTS = 4
 
 
-class _Joints(NamedTuple):
+class _JointOrder(NamedTuple):
     """The policy's joint behind each recorded one, and where blocks of joints begin."""
 
     order: Array
@@ -44,10 +44,10 @@ def keys(search: CauseSearch) -> Iterator[Finding]:
     for words, build in itertools.islice(observation_order.other_joins(search), _MOST_KEY_ORDERS):
         if search.has_time() and (rejoined := search.policy_with(build)):
             for actions in action_order.keys_or_columns(search.on(search.trace, rejoined)):
-                yield _both(words, actions, _KEYS_ADVICE)
+                yield _combined_finding(words, actions, _KEYS_ADVICE)
     runner = GuessRunner(search, search.spaces)
     for order in itertools.islice(observation_order.other_cuts(runner), 2 * _MOST_KEY_ORDERS):
-        yield from _after(runner, order, _KEYS_ADVICE)
+        yield from _with_observations_in(runner, order, _KEYS_ADVICE)
 
 
 def joints(search: CauseSearch) -> Iterator[Finding]:
@@ -62,39 +62,39 @@ def joints(search: CauseSearch) -> Iterator[Finding]:
         return
     offsets = [start for share in shares for start in share[: len(share) - size + 1]]
 
-    def observed_order(guess: _Joints) -> Array:
+    def observed_order(guess: _JointOrder) -> Array:
         order, inverse = np.arange(runner.size), np.argsort(guess.order)
         for start in guess.starts:
             order[start : start + size] = start + inverse
         return order
 
-    def losses(guesses: list[_Joints]) -> Array:
+    def losses(guesses: list[_JointOrder]) -> Array:
         orders = np.array([observed_order(guess) for guess in guesses])
         moves = {action.name: np.array([guess.order for guess in guesses])}
         return np.asarray(runner.errors(excerpt, orders, action_orders=moves).sum(axis=1))
 
-    def neighbours(guess: _Joints) -> Iterator[_Joints]:
-        yield from (_Joints(order, guess.starts) for order in swaps_of(guess.order))
+    def neighbours(guess: _JointOrder) -> Iterator[_JointOrder]:
+        yield from (_JointOrder(order, guess.starts) for order in swaps_of(guess.order))
         for start in offsets:
             clear = tuple(other for other in guess.starts if abs(other - start) >= size)
-            yield _Joints(guess.order, clear if start in guess.starts else (*clear, start))
+            yield _JointOrder(guess.order, clear if start in guess.starts else (*clear, start))
 
     # Hill climbing can get stuck, so it starts several times: from the unchanged order, and from
     # common reorderings. An observation with one number for each joint is a likely block.
     named = tuple(start for share in shares if len(share) % size == 0 for start in share[::size])
     plain = np.arange(size)
     usual = [
-        _Joints(order, b) for order in (plain[::-1], *equal_blocks(plain)) for b in ((), named)
+        _JointOrder(order, b) for order in (plain[::-1], *equal_blocks(plain)) for b in ((), named)
     ]
     promising = [usual[index] for index in np.argsort(losses(usual))[:_MOST_STARTS]]
-    for start in (_Joints(plain, ()), _Joints(plain, named), *promising):
+    for start in (_JointOrder(plain, ()), _JointOrder(plain, named), *promising):
         best, loss = climb(search, start, neighbours, losses)
         if loss == 0:
-            yield from _after(runner, observed_order(best), _JOINTS_ADVICE)
+            yield from _with_observations_in(runner, observed_order(best), _JOINTS_ADVICE)
             return
 
 
-def _after(runner: GuessRunner, order: Array, advice: str) -> Iterator[Finding]:
+def _with_observations_in(runner: GuessRunner, order: Array, advice: str) -> Iterator[Finding]:
     """The finding, if only the actions' order is wrong once the observations are in `order`."""
     search = runner.search
     rewiring, words = observation_order.rewiring_for(runner, order)
@@ -102,10 +102,10 @@ def _after(runner: GuessRunner, order: Array, advice: str) -> Iterator[Finding]:
         for actions in action_order.keys_or_columns(rest):
             both_fixed = partial(rewired_spec, search, rewiring, actions.fix)
             fix = actions.fix and search.verified(both_fixed)
-            yield _both(words, replace(actions, fix=fix), advice)
+            yield _combined_finding(words, replace(actions, fix=fix), advice)
 
 
-def _both(words: str, actions: Finding, advice: str) -> Finding:
+def _combined_finding(words: str, actions: Finding, advice: str) -> Finding:
     explanation = (
         f"Observations and actions are both in another order. {words} {actions.explanation}"
     )

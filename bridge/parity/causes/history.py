@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace as changed
 
 from bridge.arrays import Array
-from bridge.parity.causes.observation_order import orders_that_hold
+from bridge.parity.causes.observation_order import try_orders
 from bridge.parity.episodes import Runs
 from bridge.parity.guessing import GuessRunner, climb, float_vectors
 from bridge.parity.rewiring import with_inputs
@@ -45,7 +45,7 @@ def sent_by_the_game(search: CauseSearch) -> Iterator[Finding]:
     words = (
         f"The observations hold {len(places)} frames, stacked in another order than the policy's."
     )
-    for finding in orders_that_hold(runner, _other_stackings(runner, places)):
+    for finding in try_orders(runner, _other_stackings(runner, places)):
         yield replace(finding, explanation=f"{words} {finding.explanation}", advice=_ADVICE)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from bridge.arrays import Array, Shape
 from bridge.errors import listing
 from bridge.parity.guessing import GuessRunner, is_image
-from bridge.parity.rewiring import explain, fix_without, rewired_trace
+from bridge.parity.rewiring import fix_without, rewired_trace, try_rewiring
 from bridge.parity.search import CauseSearch, Finding
 from bridge.spec import Part, Reorder, Scale
 
@@ -65,7 +65,7 @@ def _scale(search: CauseSearch, names: Sequence[str]) -> Iterator[Finding]:
     for words, scale in _SCALINGS.items():
         explanation = f"The trace is reproduced if the pixels of {listing(names)} are {words}."
         rewiring = {name: (Part(name, (scale,)),) for name in names}
-        yield from explain(search, rewiring, "image_scale", explanation, _SCALE_ADVICE)
+        yield from try_rewiring(search, rewiring, "image_scale", explanation, _SCALE_ADVICE)
 
 
 def _layout(
@@ -84,7 +84,7 @@ def _layout(
         explanation = f"The trace is reproduced if {listing(names)} is {changes}."
         rewiring = {name: (Part(name, steps),) for name in names}
         if changes:
-            yield from explain(search, rewiring, "image_layout", explanation, _LAYOUT_ADVICE)
+            yield from try_rewiring(search, rewiring, "image_layout", explanation, _LAYOUT_ADVICE)
 
 
 def _layouts(shape: Shape, recorded: Shape) -> Iterator[tuple[list[str], Array]]:

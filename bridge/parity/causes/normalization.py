@@ -10,7 +10,7 @@ from bridge.local_policy import LocalPolicy
 from bridge.models import OnnxModel
 from bridge.normalizers import Normalizers, normalizer, normalizers_inside, without_normalizers
 from bridge.parity.fitting import flat
-from bridge.parity.rewiring import explain, fix_without
+from bridge.parity.rewiring import fix_without, try_rewiring
 from bridge.parity.search import CauseSearch, Finding
 from bridge.spec import Normalize, Part, Scale
 
@@ -69,7 +69,7 @@ def _once_more(search: CauseSearch, normalizers: Normalizers, origin: str) -> It
     )
     for clip in dict.fromkeys([*(step.clip for step in normalizers.values()), *USUAL_CLIPS]):
         rewiring = {n: (Part(n, (changed(step, clip=clip),)),) for n, step in normalizers.items()}
-        yield from explain(search, rewiring, "normalization", explanation, ADVICE)
+        yield from try_rewiring(search, rewiring, "normalization", explanation, ADVICE)
 
 
 def _undone(search: CauseSearch, normalizers: Normalizers, origin: str) -> Iterator[Finding]:
@@ -78,7 +78,7 @@ def _undone(search: CauseSearch, normalizers: Normalizers, origin: str) -> Itera
         "undone: it was recorded already normalised, or the trace's side never normalised it."
     )
     rewiring = {n: (Part(n, (Scale(step.std, step.mean),)),) for n, step in normalizers.items()}
-    yield from explain(search, rewiring, "normalization", explanation, ADVICE)
+    yield from try_rewiring(search, rewiring, "normalization", explanation, ADVICE)
 
 
 def _without_the_graphs_own(search: CauseSearch) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from bridge.errors import listing
 from bridge.normalizers import observation_inputs
 from bridge.parity.causes.orders import likely_orders, misplacements, swaps_of
 from bridge.parity.guessing import GuessRunner, climb, is_image
-from bridge.parity.rewiring import Rewiring, explain, with_inputs
+from bridge.parity.rewiring import Rewiring, try_rewiring, with_inputs
 from bridge.parity.search import CauseSearch, Finding, SpecBuilder
 from bridge.parity.wording import cut_short, entry_label, first_few
 from bridge.spec import ObservationInput, Part, Reorder, Space, Spec
@@ -33,11 +33,11 @@ def between_observations(search: CauseSearch) -> Iterator[Finding]:
     if len(search.spaces) < 2 or not search.actions_fit:
         return
     runner = GuessRunner(search, search.spaces)
-    yield from orders_that_hold(runner, _swapped_names(runner))
+    yield from try_orders(runner, _swapped_names(runner))
     for explanation, build in itertools.islice(other_joins(search), search.guess_limit):
         if search.has_time() and (fix := search.verified(build)):
             yield Finding("observation_order", explanation, ADVICE, fix)
-    yield from orders_that_hold(runner, other_cuts(runner))
+    yield from try_orders(runner, other_cuts(runner))
 
 
 def within_an_observation(search: CauseSearch) -> Iterator[Finding]:
@@ -48,10 +48,10 @@ def within_an_observation(search: CauseSearch) -> Iterator[Finding]:
     ]
     for runner, size in vectors:
         guesses = itertools.islice(misplacements(size), _MOST_GUESSES // len(vectors))
-        yield from orders_that_hold(runner, guesses)
+        yield from try_orders(runner, guesses)
     for runner, size in vectors:
         if size <= _LONGEST_CLIMBED and search.guess_limit > _MOST_GUESSES:
-            yield from orders_that_hold(runner, [_climbed(runner)])
+            yield from try_orders(runner, [_climbed(runner)])
 
 
 def _swapped_names(runner: GuessRunner) -> Iterator[Array]:
@@ -105,14 +105,16 @@ def _climbed(runner: GuessRunner) -> Array:
     return best
 
 
-def orders_that_hold(runner: GuessRunner, orders: Iterable[Array]) -> Iterator[Finding]:
+def try_orders(runner: GuessRunner, orders: Iterable[Array]) -> Iterator[Finding]:
     """A finding for each of these orders of the runner's numbers that reproduces the trace."""
     if runner.size != sum(space.size for space in runner.spaces.values()):
         return
     for _, order in runner.reorderings_that_fit((None, order) for order in orders):
         rewiring, explanation = rewiring_for(runner, order)
         if rewiring:
-            yield from explain(runner.search, rewiring, "observation_order", explanation, ADVICE)
+            yield from try_rewiring(
+                runner.search, rewiring, "observation_order", explanation, ADVICE
+            )
 
 
 def rewiring_for(runner: GuessRunner, order: Array) -> tuple[Rewiring, str]:

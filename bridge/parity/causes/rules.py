@@ -36,7 +36,7 @@ _FIRST_LOOK = 256
 
 
 @dataclass(frozen=True, eq=False)
-class _Source:
+class _RuleInput:
     """Numbers that `rules` turn into the policy's action, and where a Spec can read them."""
 
     numbers: Array
@@ -49,7 +49,7 @@ class _Source:
 class _Repair(NamedTuple):
     """A change of rules that turns the numbers of `source` into the recorded action."""
 
-    source: _Source
+    source: _RuleInput
     change: RuleChange
 
 
@@ -62,7 +62,9 @@ def clip_tanh_or_rescale(search: CauseSearch) -> Iterator[Finding]:
         return
     found = {action.name: _repairs(search, action) for action in search.differing}
     for action in search.differing:
-        found[action.name] = found[action.name] or _borrowed(search, action, found.values())
+        found[action.name] = found[action.name] or _with_borrowed_bounds(
+            search, action, found.values()
+        )
     for cause, advice in _ADVICE.items():
         if all(cause in repairs for repairs in found.values()):
             chosen = {name: repairs[cause] for name, repairs in found.items()}
@@ -82,22 +84,22 @@ def _repairs(search: CauseSearch, action: Action) -> _Repairs:
     box = action.space
     assert isinstance(box, Box)
     recorded, actual = search.trace.actions[action.name], search.actual[action.name]
-    if action.limits and (own := _own_source(search, action)):
+    if action.limits and (own := _own_input(search, action)):
         words = "the trace's side does not clip it to its `limits`"
         if _gives(search, own, unlimited := RuleChange("clip", action.rules, box, words), recorded):
             return {"clip": _Repair(own, unlimited)}
     found: _Repairs = {}
 
-    def keep(source: _Source, change: RuleChange, wanted: Array, subject: str) -> None:
+    def keep(source: _RuleInput, change: RuleChange, wanted: Array, subject: str) -> None:
         if change.cause not in found and _gives(search, source, change, wanted):
             worded = change._replace(words=f"{subject} {change.words}")
             found[change.cause] = _Repair(source, worded)
 
-    for source in (*_readable(search, action, box, actual), *_finished(box, actual)):
+    for source in (*_readable_inputs(search, action, box, actual), *_finished_inputs(box, actual)):
         for change in rule_changes(source.numbers, source.rules, box, recorded, search.atol):
             keep(source, change, recorded, "the trace's side")
     # If the policy's extra rule is hidden in its graph, apply that rule to the trace instead.
-    for source in _finished(box, recorded) if not found else ():
+    for source in _finished_inputs(box, recorded) if not found else ():
         for change in rule_changes(source.numbers, source.rules, box, actual, search.atol):
             clips = change.limits or "clip" in change.rules
             if not (clips and _stops_at_a_bound(recorded, actual, change.limits or change.box)):
@@ -118,9 +120,11 @@ def _stops_at_a_bound(recorded: Array, actual: Array, box: Box) -> bool:
     return False
 
 
-def _borrowed(search: CauseSearch, action: Action, others: Iterable[_Repairs]) -> _Repairs:
+def _with_borrowed_bounds(
+    search: CauseSearch, action: Action, others: Iterable[_Repairs]
+) -> _Repairs:
     """Try another action's bounds, for one that varies too little to fit its own."""
-    own, recorded = _own_source(search, action), search.trace.actions[action.name]
+    own, recorded = _own_input(search, action), search.trace.actions[action.name]
     for _, change in (repair for repairs in others for repair in repairs.values()):
         other = change.limits or change.box
         if own and not any(isinstance(bound, tuple) for bound in (other.low, other.high)):
@@ -134,28 +138,30 @@ def _borrowed(search: CauseSearch, action: Action, others: Iterable[_Repairs]) -
     return {}
 
 
-def _gives(search: CauseSearch, source: _Source, change: RuleChange, wanted: Array) -> bool:
+def _gives(search: CauseSearch, source: _RuleInput, change: RuleChange, wanted: Array) -> bool:
     return not any(
         apart(wanted[rows], change.finish(source.numbers[rows]), search.atol).any()
         for rows in (slice(_FIRST_LOOK), slice(None))
     )
 
 
-def _own_source(search: CauseSearch, action: Action) -> _Source | None:
+def _own_input(search: CauseSearch, action: Action) -> _RuleInput | None:
     numbers = search.raw.before_rules(action)
-    return None if numbers is None else _Source(numbers, action.rules, action.reading)
+    return None if numbers is None else _RuleInput(numbers, action.rules, action.reading)
 
 
-def _readable(search: CauseSearch, action: Action, box: Box, actual: Array) -> list[_Source]:
+def _readable_inputs(
+    search: CauseSearch, action: Action, box: Box, actual: Array
+) -> list[_RuleInput]:
     """The action's own numbers, and those before a Tanh or a Clip inside the graph."""
-    if not (own := _own_source(search, action)):
+    if not (own := _own_input(search, action)):
         return []
     sources = [own]
     for op, rule in _GRAPH_STEPS.items():
         chains: list[Rules] = [(rule, *action.rules)]
         if box.is_bounded:
             chains.append((rule, "rescale"))
-        source = _inside(search, action, op)
+        source = _input_of_node(search, action, op)
         for position, chain in enumerate(chains):
             if source and _gives(search, source, RuleChange(rule, chain, box, ""), actual):
                 # Where the graph itself rescales, other bounds are best written in its place.
@@ -164,20 +170,20 @@ def _readable(search: CauseSearch, action: Action, box: Box, actual: Array) -> l
     return sources
 
 
-def _inside(search: CauseSearch, action: Action, op: str) -> _Source | None:
+def _input_of_node(search: CauseSearch, action: Action, op: str) -> _RuleInput | None:
     found, output = search.raw.before(op, action.output), search.raw.output(action.output)
     if found is None or output is None or found[1].shape != output.shape:
         return None
     expose, values = found
     reading = Reading(expose.name, action.columns)
-    return _Source(values[:, action.columns], (), reading, expose, values.shape[1])
+    return _RuleInput(values[:, action.columns], (), reading, expose, values.shape[1])
 
 
-def _finished(box: Box, values: Array) -> Iterator[_Source]:
+def _finished_inputs(box: Box, values: Array) -> Iterator[_RuleInput]:
     """Finished actions as they are, and as they were before a rescale. No Spec can read these."""
-    yield _Source(values, ())
+    yield _RuleInput(values, ())
     if box.is_bounded and (box.highs > box.lows).all() and (box.low, box.high) != (-1, 1):
-        yield _Source(before_rescale(values, box), ("rescale",))
+        yield _RuleInput(before_rescale(values, box), ("rescale",))
 
 
 def _before_a_scaled_clip(
@@ -185,7 +191,7 @@ def _before_a_scaled_clip(
 ) -> _Repair | None:
     """A graph may clip to +-3 and then divide by 3. To lose the clip, read earlier and rescale."""
     recorded = search.trace.actions[action.name]
-    if source := _inside(search, action, "Clip"):
+    if source := _input_of_node(search, action, "Clip"):
         for bounds in fitted_rescales(source.numbers, recorded, box, search.atol):
             change = RuleChange("clip", ("rescale",), bounds, words)
             if _gives(search, source, change, recorded):

@@ -42,7 +42,7 @@ def sampled(search: CauseSearch) -> Iterator[Finding]:
     # Rows in another order look like draws. Only a trace that mostly matches rules that out.
     if is_shuffled(search.comparison) and search.differs.mean() > 0.4:
         return
-    steps = SampledSteps(search)
+    steps = SpacedSteps(search)
     fits = {action.name: steps.could_be_drawn(action) for action in search.differing}
     if False in fits.values() or not any(fits.values()):
         return
@@ -70,7 +70,7 @@ def has_enough_differences(search: CauseSearch) -> bool:
     return bool(wrong.sum() >= _FEWEST_DIFFERENCES + search.forgiven(len(wrong)))
 
 
-class SampledSteps:
+class SpacedSteps:
     """Steps from all over the trace, and what the policy might have drawn at them.
 
     Attributes:

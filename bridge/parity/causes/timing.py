@@ -48,7 +48,7 @@ def action_repeat(search: CauseSearch) -> Iterator[Finding]:
     )
     for runs in _groupings(trace):
         for period, decided, known in _schedules(search, runs, trace.actions):
-            if _holds(search, _rows(search, search.actual, decided), known) or (
+            if _holds(search, _actions_at(search, search.actual, decided), known) or (
                 is_sequential(trace, search.spec.state_size)
                 and _holds(search, _deciding_only_at(search, decided), known)
             ):
@@ -57,7 +57,7 @@ def action_repeat(search: CauseSearch) -> Iterator[Finding]:
                 )
                 yield Finding("action_repeat", held, advice)
         for period, decided, known in _schedules(search, runs, search.actual):
-            if _holds(search, search.actual, known, _rows(search, trace.actions, decided)):
+            if _holds(search, search.actual, known, _actions_at(search, trace.actions, decided)):
                 held = f"The trace holds each observation for {period} steps, but not its action."
                 yield Finding("action_repeat", held, advice)
 
@@ -71,7 +71,7 @@ def _groupings(trace: Trace) -> Iterator[Runs]:
         yield Runs.of_file(trace)
 
 
-def _rows(search: CauseSearch, actions: Named, rows: Array) -> Named:
+def _actions_at(search: CauseSearch, actions: Named, rows: Array) -> Named:
     return {action.name: actions[action.name][rows] for action in search.differing}
 
 
@@ -101,14 +101,14 @@ def _trusted(search: CauseSearch, known: Array) -> Iterator[Array]:
 def _offset_of_actions(search: CauseSearch) -> int | None:
     trace, actual, groupings = search.trace, search.actual, list(_groupings(search.trace))
     sample = np.flatnonzero(search.differs)[-_FIRST_LOOK:]
-    expected = _rows(search, trace.actions, sample)
+    expected = _actions_at(search, trace.actions, sample)
     for offset in _offsets(min(_LONGEST_OFFSET, len(trace) // 3)):
         for runs in groupings:
             rows, known = runs.at(runs.time - offset)
-            wrong = search.wrong_steps(expected, _rows(search, actual, rows[sample]))
+            wrong = search.wrong_steps(expected, _actions_at(search, actual, rows[sample]))
             if len(trace) > _FIRST_LOOK and wrong[known[sample]].sum() > len(sample) / 2:
                 continue
-            predicted = _rows(search, actual, rows)
+            predicted = _actions_at(search, actual, rows)
             if any(_holds(search, predicted, trusted) for trusted in _trusted(search, known)):
                 return offset
     return None
@@ -139,7 +139,7 @@ def _schedules(
     With it come the row at which each row's action was decided, and whether the trace has that row.
     """
     previous, has_previous = runs.at(runs.time - 1)
-    changed = search.wrong_steps(actions, _rows(search, actions, previous)) & has_previous
+    changed = search.wrong_steps(actions, _actions_at(search, actions, previous)) & has_previous
     # Choices that hardly ever change fit some long period by luck.
     if changed.sum() < (_FEWEST_CHANGES if search.has_only_choices else 1):
         return

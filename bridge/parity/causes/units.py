@@ -9,7 +9,7 @@ import numpy as np
 
 from bridge.arrays import Array
 from bridge.parity.guessing import GuessRunner, climb, float_vectors
-from bridge.parity.rewiring import Rewiring, explain, rewired_trace
+from bridge.parity.rewiring import Rewiring, rewired_trace, try_rewiring
 from bridge.parity.search import Cause, CauseSearch, Finding
 from bridge.parity.tolerance import apart
 from bridge.parity.wording import entry, first_few
@@ -33,7 +33,7 @@ _SHIFTS = np.array([0.05, 0.2, 0.5, 1, 2, 4, 8, 30])
 _WIDEST_RANGE = 0.01
 
 
-class _Adjustment(NamedTuple):
+class _UnitChange(NamedTuple):
     """The joined numbers from `start` to `end`, times `value` or plus `value`."""
 
     start: int
@@ -72,7 +72,7 @@ def of_an_observation(search: CauseSearch, most_numbers: int = _MOST_NUMBERS) ->
     """Each change to one number, to a vector of three or to a whole observation that fits."""
     if not (names := float_vectors(search, most_numbers)):
         return
-    fitter, explained = _AdjustmentFitter(GuessRunner(search, names)), set[int]()
+    fitter, explained = _UnitFitter(GuessRunner(search, names)), set[int]()
     for guess in fitter.best_guesses():
         places = set(range(guess.start, guess.end))
         if not (explained and explained <= places) and (finding := fitter.finding(guess)):
@@ -82,7 +82,7 @@ def of_an_observation(search: CauseSearch, most_numbers: int = _MOST_NUMBERS) ->
         yield from fitter.negated_numbers()
 
 
-def explain_by(runner: GuessRunner, factors: Array, offsets: Array) -> Iterator[Finding]:
+def try_units(runner: GuessRunner, factors: Array, offsets: Array) -> Iterator[Finding]:
     """The finding, if the runner's numbers, times `factors` plus `offsets`, reproduce the trace."""
     words = {}
     for name, places in runner.places.items():
@@ -93,7 +93,7 @@ def explain_by(runner: GuessRunner, factors: Array, offsets: Array) -> Iterator[
     cause: Cause = "offset" if (factors == 1).all() else "sign" if is_negated else "scale"
     explanation = f"The trace is reproduced with {first_few(list(words.values()))}."
     if rewiring := _rewiring(runner, factors, offsets):
-        for finding in explain(runner.search, rewiring, cause, explanation, _ADVICE[cause]):
+        for finding in try_rewiring(runner.search, rewiring, cause, explanation, _ADVICE[cause]):
             yield replace(finding, fields=tuple(words))
 
 
@@ -106,7 +106,7 @@ def _simplest_near(value: float) -> Iterator[float]:
     yield value
 
 
-class _AdjustmentFitter:
+class _UnitFitter:
     """Fits one value for each group of numbers, on half of the trace at most."""
 
     def __init__(self, runner: GuessRunner) -> None:
@@ -116,9 +116,9 @@ class _AdjustmentFitter:
         steps = _MOST_STEPS if search.has_only_choices else min(48, len(search.trace) // 2)
         self._excerpt = self._runner.excerpt(max(1, steps))
         self._values = self._runner.values(search.trace)
-        self._first_loss = self._losses([_Adjustment(0, 0, False, 1)])[0]
+        self._first_loss = self._losses([_UnitChange(0, 0, False, 1)])[0]
 
-    def best_guesses(self) -> list[_Adjustment]:
+    def best_guesses(self) -> list[_UnitChange]:
         """For the most promising groups, the value that fits best; the smallest groups first."""
         guesses = list(self._first_guesses())
         for steps in (16, 64) if self._search.has_only_choices else (8,):
@@ -127,7 +127,7 @@ class _AdjustmentFitter:
                 guesses = [
                     guesses[i] for i in np.argsort(losses, kind="stable")[: len(losses) // 5]
                 ]
-        best: dict[tuple[int, int, bool], _Adjustment] = {}
+        best: dict[tuple[int, int, bool], _UnitChange] = {}
         for index in np.argsort(self._losses(guesses), kind="stable"):
             best.setdefault(guesses[index][:3], guesses[index])
         singles = [guess for guess in best.values() if guess.end == guess.start + 1]
@@ -135,11 +135,11 @@ class _AdjustmentFitter:
         refined = map(self._refined, finalists if self._search.has_time() else ())
         return sorted(filter(None, refined), key=lambda g: (g.end - g.start, g.value != -1))
 
-    def finding(self, guess: _Adjustment) -> Finding | None:
+    def finding(self, guess: _UnitChange) -> Finding | None:
         """For the simplest value near the guess's that reproduces the trace."""
         guesses = [guess._replace(value=value) for value in _simplest_near(guess.value)]
         for simple in dict.fromkeys(self._fitting(guesses)):
-            if finding := next(explain_by(self._runner, *self._change(simple)), None):
+            if finding := next(try_units(self._runner, *self._change(simple)), None):
                 if finding.cause == "sign" or self._is_pinned_down(simple):
                     return finding
                 advice = f"{finding.advice} The trace shows the value too roughly for --fix."
@@ -157,21 +157,21 @@ class _AdjustmentFitter:
 
         signs, loss = climb(self._search, np.ones(size), lambda signs: signs * flips, losses)
         if loss <= self._search.forgiven(len(self._excerpt)):
-            yield from explain_by(self._runner, signs, np.zeros(size))
+            yield from try_units(self._runner, signs, np.zeros(size))
 
-    def _first_guesses(self) -> Iterator[_Adjustment]:
+    def _first_guesses(self) -> Iterator[_UnitChange]:
         for places in self._runner.places.values():
             first, last = int(places[0]), int(places[-1]) + 1
             spans = [(s, s + n) for n in (1, 3) for s in range(first, last - n + 1)]
             for start, end in dict.fromkeys([*spans, (first, last)]):
                 values = self._values[:, start:end]
                 factors = [-1, 0, *np.exp([*_LOG_FACTORS, *-_LOG_FACTORS])] if values.any() else []
-                yield from (_Adjustment(start, end, False, factor) for factor in factors)
+                yield from (_UnitChange(start, end, False, factor) for factor in factors)
                 if end == start + 1:
                     shifts = np.append(_SHIFTS, -_SHIFTS) * (values.std() or 1)
-                    yield from (_Adjustment(start, end, True, s) for s in (-values.mean(), *shifts))
+                    yield from (_UnitChange(start, end, True, s) for s in (-values.mean(), *shifts))
 
-    def _refined(self, guess: _Adjustment) -> _Adjustment | None:
+    def _refined(self, guess: _UnitChange) -> _UnitChange | None:
         """Zoom in on the best value, and give it if it fits."""
         is_exact = not guess.is_offset and guess.value in (-1, 0)
         if is_exact and self._fitting([guess]):
@@ -189,12 +189,12 @@ class _AdjustmentFitter:
             reach = 1.5 * (moves[1] - moves[0])
         return next(iter(self._fitting([guess])), None)
 
-    def _fitting(self, guesses: list[_Adjustment]) -> list[_Adjustment]:
+    def _fitting(self, guesses: list[_UnitChange]) -> list[_UnitChange]:
         changes = np.array([self._change(guess) for guess in guesses])
         fits = self._runner.fits(self._excerpt, changes, _changed)
         return [guess for guess, is_fit in zip(guesses, fits, strict=True) if is_fit]
 
-    def _is_pinned_down(self, guess: _Adjustment) -> bool:
+    def _is_pinned_down(self, guess: _UnitChange) -> bool:
         """Whether nearby values fail. Choices fit a range, so with them it must be round too."""
         value = guess.value
         is_round = any(math.isclose(v, float(f"{v:.2g}")) for v in (value, 1 / (value or 1)))
@@ -203,15 +203,15 @@ class _AdjustmentFitter:
             map(self._reproduces, nearby)
         )
 
-    def _reproduces(self, guess: _Adjustment) -> bool:
+    def _reproduces(self, guess: _UnitChange) -> bool:
         rewiring = _rewiring(self._runner, *self._change(guess))
         return self._search.reproduces(rewired_trace(self._search, rewiring))
 
-    def _losses(self, guesses: list[_Adjustment], excerpt: Trace | None = None) -> Array:
+    def _losses(self, guesses: list[_UnitChange], excerpt: Trace | None = None) -> Array:
         changes = np.array([self._change(guess) for guess in guesses], np.float32)
         return self._runner.losses(excerpt or self._excerpt, changes, _changed)
 
-    def _change(self, guess: _Adjustment) -> Array:
+    def _change(self, guess: _UnitChange) -> Array:
         """The factor and the offset of each number, `[2, size]`."""
         change = np.repeat([[1.0], [0.0]], self._runner.size, axis=1)
         change[int(guess.is_offset), guess.start : guess.end] = guess.value

@@ -5,9 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from bridge.parity.causes import masks
-from bridge.parity.causes.nearby_weights import continuous, is_off_bounds, with_other_weights
+from bridge.parity.causes.nearby_weights import (
+    continuous_columns,
+    is_off_bounds,
+    with_other_weights,
+)
 from bridge.parity.causes.one_number import follows_one_number
-from bridge.parity.causes.sampling import SampledSteps, has_enough_differences
+from bridge.parity.causes.sampling import SpacedSteps, has_enough_differences
 from bridge.parity.evidence import correlation, out_of_range
 from bridge.parity.raw_outputs import gaps_to_best
 from bridge.parity.search import CauseSearch, Finding
@@ -31,7 +35,7 @@ def other_weights(search: CauseSearch) -> Iterator[Finding]:
         return
     if masks.unrecorded(search) or out_of_range(search.spec, search.trace, search.normalizers):
         return
-    steps = SampledSteps(search)
+    steps = SpacedSteps(search)
     if search.has_only_choices:
         is_likely, change = _flips_choices(search, steps), None
     else:
@@ -50,12 +54,14 @@ def other_weights(search: CauseSearch) -> Iterator[Finding]:
         yield Finding("other_weights", explanation, _ADVICE)
 
 
-def _moves_every_number(search: CauseSearch, steps: SampledSteps) -> bool:
+def _moves_every_number(search: CauseSearch, steps: SpacedSteps) -> bool:
     """Whether each action is off at most steps, stays close, and is not just ours reshaped.
 
     A curve such as tanh keeps the order of an action's values, and other weights do not.
     """
-    recorded, actual = (continuous(search.policy, v) for v in (steps.trace.actions, steps.actual))
+    recorded, actual = (
+        continuous_columns(search.policy, v) for v in (steps.trace.actions, steps.actual)
+    )
     is_free = is_off_bounds(search.policy, actual)
     free, moved = is_free.sum(axis=0), (is_free & apart(recorded, actual, search.atol / 10)).sum(0)
     in_order = np.take_along_axis(recorded, actual.argsort(axis=0), axis=0)
@@ -66,7 +72,7 @@ def _moves_every_number(search: CauseSearch, steps: SampledSteps) -> bool:
     )
 
 
-def _flips_choices(search: CauseSearch, steps: SampledSteps) -> bool:
+def _flips_choices(search: CauseSearch, steps: SpacedSteps) -> bool:
     # Other weights would have moved any continuous action too.
     if any(map(is_continuous, search.spec.actions)):
         return False
@@ -84,7 +90,7 @@ def _flips_choices(search: CauseSearch, steps: SampledSteps) -> bool:
     return bool((recorded != actual[rows]).sum() <= np.percentile(counts, 99))
 
 
-def _flips_close_calls(steps: SampledSteps, action: Action) -> bool:
+def _flips_close_calls(steps: SpacedSteps, action: Action) -> bool:
     """Whether only close calls changed, and not as draws at a lower temperature change them."""
     recorded, actual = steps.trace.actions[action.name], steps.actual[action.name]
     if not (scores := action.space.branches and steps.raw.scores(action, actual)):
