@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bridge.drift.conclusions import Conclusion, named
+from bridge.drift.findings import DriftFinding, listed
 from bridge.drift.images import judge_image
 from bridge.drift.judging import Judgement, judge_motion
 from bridge.drift.playthrough import LEAST_STEPS, Playthrough
@@ -27,18 +27,18 @@ class Diagnosis:
     game: Playthrough
     reference: Playthrough | None
     judgement: Judgement
-    findings: list[Conclusion]
+    findings: list[DriftFinding]
 
     @property
     def ok(self) -> bool:
         return not self.findings
 
     @property
-    def finding(self) -> Conclusion | None:
+    def finding(self) -> DriftFinding | None:
         return self.findings[0] if self.findings else None
 
     @property
-    def alternatives(self) -> list[Conclusion]:
+    def alternatives(self) -> list[DriftFinding]:
         """Other causes that fit nearly as well, best first."""
         return self.judgement.alternatives if self.finding is self.judgement.finding else []
 
@@ -65,13 +65,13 @@ class Diagnosis:
         blamed = set(self.finding.entries if self.finding else ())
         if rows := [row for row in game.constants if numbers[row] not in blamed]:
             values = [f"{numbers[row]} at {game.lowest[row]:g}" for row in rows]
-            notes.append(f"Constant throughout: {named(values)}.")
+            notes.append(f"Constant throughout: {listed(values)}.")
         if rows := sorted(game.outside.nonzero()[0].tolist(), key=lambda r: -game.outside[r]):
             spans = [
                 f"{numbers[row]} ({game.lowest[row]:.3g} to {game.highest[row]:.3g})"
                 for row in rows
             ]
-            notes.append(f"Outside their space at times: {named(spans)}.")
+            notes.append(f"Outside their space at times: {listed(spans)}.")
         return notes + self.judgement.limits
 
     @property

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bridge.arrays import Array, Shape
-from bridge.drift.conclusions import Conclusion
 from bridge.drift.faults import Cause
-from bridge.drift.numbering import Entry
+from bridge.drift.findings import DriftFinding
+from bridge.drift.numbering import SpaceEntry
 from bridge.drift.wording import unit_of
 from bridge.parity.fitting import long_axes
 from bridge.spec import Box
@@ -19,7 +19,7 @@ _LEAST_FRAMES = 20
 _FAR_FACTOR = 20.0  # a dark scene alone is not this much darker
 
 
-def judge_image(name: str, space: Box, frames: Array, healthy: Array | None) -> Conclusion | None:
+def judge_image(name: str, space: Box, frames: Array, healthy: Array | None) -> DriftFinding | None:
     """`frames` and `healthy` have one image a step, flat or in the shape that was recorded."""
     given, shape = frames.shape[1:], space.shape
     if len(long_axes(given)) == len(wanted := long_axes(shape)) and long_axes(given) != wanted:
@@ -40,16 +40,16 @@ def sample(frames: Array, shape: Shape) -> Array:
     return frames[:: 1 + len(frames) // _MOST_FRAMES].reshape(-1, *shape).astype(np.float32)
 
 
-def _fault(cause: Cause, name: str, text: str, **details: Any) -> Conclusion:
+def _fault(cause: Cause, name: str, text: str, **details: Any) -> DriftFinding:
     """The image's first number stands for all of them, which may be a million."""
-    return Conclusion(cause, [Entry(name, 0)], text, {"image": name, **details})
+    return DriftFinding(cause, [SpaceEntry(name, 0)], text, {"image": name, **details})
 
 
 def _is_frozen(frames: Array) -> bool:
     return len(frames) >= _LEAST_FRAMES and all(np.array_equal(f, frames[0]) for f in frames)
 
 
-def _judge_range(name: str, space: Box, found: Array, usual: Array | None) -> Conclusion | None:
+def _judge_range(name: str, space: Box, found: Array, usual: Array | None) -> DriftFinding | None:
     low, high = (
         (space.lows.min(), space.highs.max()) if usual is None else (usual.min(), usual.max())
     )

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.faults import Fault
+from bridge.drift.findings import DriftFinding, listed
 from bridge.drift.misfit import Dynamics, Misfit
 from bridge.drift.playthrough import LEAST_STEPS, Playthrough
-from bridge.drift.ranges import StillNumbers, stuck
-from bridge.drift.search import FaultSearch, Trial
+from bridge.drift.ranges import ConstantNumbers, stuck
+from bridge.drift.search import FaultSearch, FaultTrial
 from bridge.drift.wording import describe, wrong_size
 from bridge.errors import BridgeError
 
@@ -36,12 +36,12 @@ class Judgement:
         proven: The trial behind `finding`.
     """
 
-    finding: Conclusion | None = None
-    alternatives: list[Conclusion] = field(default_factory=list)
+    finding: DriftFinding | None = None
+    alternatives: list[DriftFinding] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
     search: FaultSearch | None = None
-    trials: list[Trial] = field(default_factory=list)
-    proven: Trial | None = None
+    trials: list[FaultTrial] = field(default_factory=list)
+    proven: FaultTrial | None = None
 
 
 def judge_motion(game: Playthrough, healthy: Playthrough) -> Judgement:
@@ -68,7 +68,7 @@ def judge_motion(game: Playthrough, healthy: Playthrough) -> Judgement:
         return _place_surplus(judgement, search, game)
     trials = search.best_trials()
     judgement = replace(judgement, trials=trials)
-    constants = StillNumbers(game, healthy)
+    constants = ConstantNumbers(game, healthy)
     possible = [trial for trial in trials if constants.allow(trial.fault)]
     for trial in possible:
         # If the best trial is rejected, do not fall back on a much weaker one.
@@ -80,12 +80,12 @@ def judge_motion(game: Playthrough, healthy: Playthrough) -> Judgement:
     if rows := _unexplained_numbers(search):
         entries = [numbering.numbers[row] for row in rows]
         text = (
-            f"The game moves unlike the reference, most of all in {named(entries)}, and no known "
+            f"The game moves unlike the reference, most of all in {listed(entries)}, and no known "
             "fault explains it. Look for changed physics, or a number that is computed otherwise."
         )
         guesses = [describe(t.fault, numbering) for t in trials[:2] if t.merit > 0]
         return replace(
-            judgement, finding=Conclusion("unknown", entries, text), alternatives=guesses
+            judgement, finding=DriftFinding("unknown", entries, text), alternatives=guesses
         )
     return judgement
 
@@ -106,11 +106,11 @@ def _limits(search: FaultSearch, game: Playthrough, healthy: Playthrough) -> lis
         limits.append("Too few episodes begin in the traces (`reset`), so an offset may not show.")
     elif len(rows := np.flatnonzero(search.misfit.starts > 1)) > 1:
         entries = [search.numbering.numbers[row] for row in rows]
-        limits.append(f"Episodes start elsewhere than in the reference, in {named(entries)}.")
+        limits.append(f"Episodes start elsewhere than in the reference, in {listed(entries)}.")
     return limits
 
 
-def _is_proven(trial: Trial, search: FaultSearch) -> bool:
+def _is_proven(trial: FaultTrial, search: FaultSearch) -> bool:
     """Whether undoing the fault restores the reference's motion, and does not just help a bit."""
     fault, dynamics = trial.fault, search.dynamics
     if trial.merit < _LEAST_MERIT:
@@ -135,7 +135,7 @@ def _is_proven(trial: Trial, search: FaultSearch) -> bool:
     return not (_broken(dynamics, trial.after) & reads_them).any()
 
 
-def _shows_only_in_starts(trial: Trial, search: FaultSearch) -> bool:
+def _shows_only_in_starts(trial: FaultTrial, search: FaultSearch) -> bool:
     """Whether undoing the fault mends only where episodes start, and hardly the motion."""
     return search.misfit.in_motion - trial.after.in_motion < _LEAST_MERIT
 
@@ -146,7 +146,7 @@ def _broken(dynamics: Dynamics, misfit: Misfit) -> Array:
     return np.asarray(is_exact & (dynamics.unexplained + misfit.relations > _BROKEN))
 
 
-def _with_cause(judgement: Judgement, search: FaultSearch, best: Trial) -> Judgement:
+def _with_cause(judgement: Judgement, search: FaultSearch, best: FaultTrial) -> Judgement:
     # Where undoing the best leaves much misfit, its lead over the others is less sure.
     is_restored = best.after.in_motion < search.misfit.in_motion / 2
     bar = best.merit * (0.7 if is_restored else 0.3)
@@ -172,10 +172,12 @@ def _includes(fault: Fault, other: Fault) -> bool:
 def _place_surplus(judgement: Judgement, search: FaultSearch, game: Playthrough) -> Judgement:
     """Where a vector of the wrong length has its extra number, or lacks one."""
     name, extra = next(iter(game.surplus.items()))
-    key = game.numbering.keys[name]
-    trials = search.ranked(Fault.rotation(key[start:], extra) for start in range(len(key) - 1))
+    places = game.numbering.places[name]
+    trials = search.ranked(
+        Fault.rotation(places[start:], extra) for start in range(len(places) - 1)
+    )
     best = trials[0] if trials and trials[0].merit > 0 else None
-    finding = wrong_size(game, best.fault.rows[0] if best else key[-1])
+    finding = wrong_size(game, best.fault.rows[0] if best else places[-1])
     return replace(judgement, finding=finding, proven=best)
 
 

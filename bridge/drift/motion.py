@@ -54,10 +54,10 @@ class Motion:
         return Motion(before, after, actions, ages, self.starts)
 
     def sample(self, steps: int) -> "Motion":
-        return self.take(draw(self.ages, steps))
+        return self.take(choose_steps(self.ages, steps))
 
 
-def draw(ages: Array, most: int) -> Array:
+def choose_steps(ages: Array, most: int) -> Array:
     """The places of at most `most` steps, in order. The first steps of an episode are preferred.
 
     Those come before a faulty agent has fallen over, so the reference has similar ones.

@@ -14,7 +14,7 @@ _MOST_CHOICES = 64
 
 
 @dataclass(frozen=True)
-class Entry:
+class SpaceEntry:
     """One number of an observation or an action."""
 
     name: str
@@ -30,10 +30,10 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Control:
+class ActionControl:
     """One entry of an action, and its rows: one for a number or a switch, else one per choice."""
 
-    entry: Entry
+    entry: SpaceEntry
     rows: range
 
 
@@ -41,7 +41,7 @@ class Numbering:
     """Every observed number but those of images, and every entry of every action.
 
     Attributes:
-        keys: The places in `numbers` of each observation that is no image.
+        places: Where in `numbers` each observation lies, unless it is an image.
         lows, highs: Each number's bounds.
     """
 
@@ -50,14 +50,14 @@ class Numbering:
         self.images = {n: s for n, s in spaces.items() if isinstance(s, Box) and _is_image(s)}
         flat = {name: space for name, space in spaces.items() if name not in self.images}
         self.numbers = [entry for name, space in flat.items() for entry in _entries(name, space)]
-        self.keys = dict(zip(flat, _ranges([space.size for space in flat.values()]), strict=True))
+        self.places = dict(zip(flat, _ranges([space.size for space in flat.values()]), strict=True))
         self.lows, self.highs = np.hstack([np.zeros((2, 0)), *map(_bounds, flat.values())])
         self.decision_period = spec.decision_period
         self.actions = spec.action_spaces.leaves
         entries = [entry for name, space in self.actions.items() for entry in _entries(name, space)]
         choices = [n for space in self.actions.values() for n in space.branches or [1] * space.size]
         rows = _ranges([count if _is_one_hot(count) else 1 for count in choices])
-        self.controls = list(map(Control, entries, rows))
+        self.controls = list(map(ActionControl, entries, rows))
 
     def action_rows(self, actions: dict[str, Array]) -> Array:
         """`[rows, steps]` from flat actions. A switch is -1 or 1, so that it can be negated."""
@@ -74,7 +74,7 @@ class Numbering:
                     rows.append(2 * (values[None] - start) / max(count - 1, 1) - 1)
         return np.concatenate(rows, dtype=np.float32)
 
-    def control_of(self, row: int) -> Control:
+    def control_of(self, row: int) -> ActionControl:
         return next(control for control in self.controls if row in control.rows)
 
 
@@ -97,9 +97,9 @@ def _bounds(space: Space) -> Array:
     return np.array([space.starts, np.add(space.starts, space.branches) - 1], float)
 
 
-def _entries(name: str, space: Space) -> list[Entry]:
+def _entries(name: str, space: Space) -> list[SpaceEntry]:
     labels = labels_of(space) or [None] * space.size
-    return [Entry(name, index, label) for index, label in enumerate(labels)]
+    return [SpaceEntry(name, index, label) for index, label in enumerate(labels)]
 
 
 def _ranges(sizes: list[int]) -> list[range]:

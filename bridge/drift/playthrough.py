@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.drift.motion import Motion, draw
+from bridge.drift.motion import Motion, choose_steps
 from bridge.drift.numbering import Numbering
 from bridge.parity.episodes import Runs
 from bridge.parity.fitting import check_names, flat, shaped
@@ -62,11 +62,11 @@ class Playthrough:
                 if exact:  # the game's own layout is for the diagnosis to judge
                     shaped(f"obs/{name}", images[name], observation.space.array_shape)
                 continue
-            if not exact and name in numbering.keys and abs(rows.shape[1] - size) == 1 < size:
+            if not exact and name in numbering.places and abs(rows.shape[1] - size) == 1 < size:
                 surplus[name] = rows.shape[1] - size
             elif not _is_partial(observation, rows):
                 shaped(f"obs/{name}", trace.observations[name], observation.space.array_shape)
-            start, width = numbering.keys[name].start, min(size, rows.shape[1])
+            start, width = numbering.places[name].start, min(size, rows.shape[1])
             values[:, start : start + width] = rows[runs.order, :width]
         values.clip(-_LARGEST, _LARGEST, out=values)
         acted = numbering.action_rows({name: rows[runs.order] for name, rows in actions.items()})
@@ -105,14 +105,15 @@ class Playthrough:
         steps = np.flatnonzero(self.ages[stride:] >= stride)
         # Without resets, an age only counts from where the recording began.
         ages = self.ages[steps] if len(self.starts) else np.zeros(len(steps), int)
-        drawn = draw(ages, _MOST_STEPS // (2 if self.values.shape[1] > _MANY_NUMBERS else 1))
-        steps = steps[drawn]
-        starts = self.starts[draw(self.ages[self.starts], _MOST_STARTS)]
+        most = _MOST_STEPS // (2 if self.values.shape[1] > _MANY_NUMBERS else 1)
+        chosen = choose_steps(ages, most)
+        steps = steps[chosen]
+        starts = self.starts[choose_steps(self.ages[self.starts], _MOST_STARTS)]
         motion = Motion(
             self.values[steps].T.copy(),
             self.values[steps + stride].T.copy(),
             np.mean([self.actions[:, steps + later] for later in range(stride)], axis=0),
-            ages[drawn],
+            ages[chosen],
             self.values[starts].T.copy(),
         )
         return motion.take(_active_steps(motion)) if motion.change.size else motion

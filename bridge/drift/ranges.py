@@ -3,8 +3,8 @@
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.faults import Fault
+from bridge.drift.findings import DriftFinding, listed
 from bridge.drift.numbering import Numbering
 from bridge.drift.playthrough import LEAST_STEPS, Playthrough
 from bridge.normalizers import Normalizers
@@ -17,7 +17,7 @@ _BRIEF_REST = 20
 _FAR_FACTOR, _FAR_DEVIATIONS = 12.0, 3.5
 
 
-class StillNumbers:
+class ConstantNumbers:
     """The game's constants, beside a reference.
 
     Attributes:
@@ -65,16 +65,16 @@ def _is_usual(value: float, healthy: Array) -> bool:
     return bool((healthy == value).mean() >= _USUAL_VALUE_SHARE)
 
 
-def stuck(game: Playthrough, rows: list[int], evidence: str) -> Conclusion:
+def stuck(game: Playthrough, rows: list[int], evidence: str) -> DriftFinding:
     numbers = game.numbering.numbers
     always = [f"{numbers[row]} is always {game.lowest[row]:g}" for row in rows]
-    text = f"{named(always)}. {evidence}"
+    text = f"{listed(always)}. {evidence}"
     if len(rows) == len(numbers) > 1:
         text = "No number ever changes. Check that the game computes each observation afresh."
-    return Conclusion("stuck", [numbers[row] for row in rows], text)
+    return DriftFinding("stuck", [numbers[row] for row in rows], text)
 
 
-def judge_ranges(game: Playthrough, normalizers: Normalizers) -> Conclusion | None:
+def judge_ranges(game: Playthrough, normalizers: Normalizers) -> DriftFinding | None:
     """The gross faults that show with no reference."""
     numbering = game.numbering
     means, stds = _statistics(numbering, normalizers)
@@ -99,13 +99,13 @@ def judge_ranges(game: Playthrough, normalizers: Normalizers) -> Conclusion | No
 def _statistics(numbering: Numbering, normalizers: Normalizers) -> Array:
     """Each number's mean and standard deviation in training, or NaN."""
     statistics = np.full((2, len(numbering.numbers)), np.nan)
-    for name, key in numbering.keys.items():
+    for name, places in numbering.places.items():
         if step := normalizers.get(name):
-            statistics[0, key], statistics[1, key] = step.mean, step.std
+            statistics[0, places], statistics[1, places] = step.mean, step.std
     return statistics
 
 
-def _against_statistics(game: Playthrough, means: Array, stds: Array) -> Conclusion | None:
+def _against_statistics(game: Playthrough, means: Array, stds: Array) -> DriftFinding | None:
     if game.steps < LEAST_STEPS:
         return None
     is_long = game.steps >= _LEAST_STEPS_FOR_NEVER
@@ -119,13 +119,13 @@ def _against_statistics(game: Playthrough, means: Array, stds: Array) -> Conclus
     if rows := np.flatnonzero(is_too_large | is_too_small).tolist():
         entries, factor = [numbers[row] for row in rows], float(f"{factors[rows[0]]:.2g}")
         sized = [f"{numbers[row]} is about {factors[row]:.2g} times" for row in rows]
-        text = f"{named(sized)} its size in training. Check its unit."
-        return Conclusion("scale", entries, text, {"factor": factor, "unit": None})
+        text = f"{listed(sized)} its size in training. Check its unit."
+        return DriftFinding("scale", entries, text, {"factor": factor, "unit": None})
     if rows := np.flatnonzero(is_long & (gaps > _FAR_DEVIATIONS)).tolist():
         entries = [numbers[row] for row in rows]
         text = (
-            f"{named(entries)} never came within {gaps[rows].min():.1f} standard deviations of "
+            f"{listed(entries)} never came within {gaps[rows].min():.1f} standard deviations of "
             "training's mean. Check the origin."
         )
-        return Conclusion("offset", entries, text)
+        return DriftFinding("offset", entries, text)
     return None

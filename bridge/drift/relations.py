@@ -26,14 +26,14 @@ _STANDARD_LIMIT = 1e6  # keeps a product of two wild values within float32
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class FeatureScaling:
     """A table's rows: a constant, the numbers before, midway and as changes, then the actions."""
 
     centres: Array
     spreads: Array
 
     @classmethod
-    def like(cls, motion: Motion) -> "Features":
+    def like(cls, motion: Motion) -> "FeatureScaling":
         raw = _raw_features(motion)
         centres, spreads = raw.mean(axis=1, keepdims=True), raw.std(axis=1, keepdims=True)
         count = len(motion.before)
@@ -58,7 +58,7 @@ class Relations:
         coefficients: `[relations, terms]`; 0 where a relation has fewer terms.
     """
 
-    features: Features
+    features: FeatureScaling
     numbers: int
     targets: Array
     terms: Array
@@ -66,7 +66,7 @@ class Relations:
 
     @classmethod
     def learn(cls, motion: Motion) -> "Relations":
-        count, features = len(motion.before), Features.like(motion)
+        count, features = len(motion.before), FeatureScaling.like(motion)
         moving = np.flatnonzero(motion.step_sizes)
         table = features.of(motion)
         changes = table[1 + 2 * count + moving]
@@ -98,7 +98,7 @@ class Relations:
         return replace(self, coefficients=coefficients)
 
     def changes(self, table: Array, which: Array | slice = slice(None)) -> Array:
-        """What the relations should predict, from `Features.of` a motion."""
+        """What the relations should predict, from `FeatureScaling.of` a motion."""
         changes: Array = table[1 + 2 * self.numbers + self.targets[which]]
         return changes
 

@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.drift.conclusions import named
 from bridge.drift.diagnosis import Diagnosis
+from bridge.drift.findings import listed
 from bridge.drift.images import sample
 from bridge.drift.motion import Motion
 from bridge.drift.relations import Relations
@@ -65,7 +65,7 @@ def _motion(diagnosis: Diagnosis, search: FaultSearch) -> Iterator[Element]:
     if not diagnosis.ok and (trials := diagnosis.judgement.trials[:_MOST_NUMBERS]):
         yield tag("h2", "What was undone, and how much that restored")
         findings = [(describe(trial.fault, search.numbering), trial.merit) for trial in trials]
-        rows = ([f.cause, named(f.entries or ["all"]), f"{merit:.1f}"] for f, merit in findings)
+        rows = ([f.cause, listed(f.entries or ["all"]), f"{merit:.1f}"] for f, merit in findings)
         yield table(["cause", "numbers", "evidence (1 or more counts)"], rows)
 
 

@@ -49,7 +49,7 @@ class ActionResponse:
         self._usual_distance = _to_a_neighbour(distances)
         self._usual_distance_with_actions = _to_a_neighbour(self._distances_with_actions(known))
 
-    def forecast(self, motion: Motion) -> "Forecast":
+    def forecast(self, motion: Motion) -> "ResponseForecast":
         poses, _, changes = self._standard(motion)
         distances, count = _mean_squares(poses, self._poses), self._actions.shape[1]
         nearness = _nearness(distances)
@@ -60,7 +60,7 @@ class ActionResponse:
         effects = ((nearness / count + 1) @ by_action).reshape(len(poses), count, -1)
         strangeness = np.sqrt(distances.min(axis=1) / self._usual_distance)
         weights = 1 / (1 + strangeness) / (5 + motion.ages)
-        return Forecast(
+        return ResponseForecast(
             changes, passive, effects / self._action_size, self._floors,
             np.outer(weights / weights.sum(), _WEIGHT * self._shares),
         )  # fmt: skip
@@ -85,7 +85,7 @@ class ActionResponse:
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast:
+class ResponseForecast:
     """What any action would do at some steps. All but `effects` are by step and number.
 
     Attributes:

@@ -9,7 +9,7 @@ import numpy as np
 from bridge.drift.faults import Fault
 from bridge.drift.misfit import STRIDES, Dynamics, Misfit
 from bridge.drift.motion import Motion
-from bridge.drift.response import Forecast
+from bridge.drift.response import ResponseForecast
 from bridge.drift.suspects import Suspects
 
 _SAMPLED_STEPS = 400
@@ -24,7 +24,7 @@ _SHARE_OF_RESPONSE = 0.75
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class FaultTrial:
     """A fault, undone.
 
     Attributes:
@@ -44,7 +44,7 @@ class FaultSearch:
         self.numbering, self.dynamics, self.motion = dynamics.numbering, dynamics, motion
         self.misfit = dynamics.measure(motion)
 
-    def best_trials(self) -> list[Trial]:
+    def best_trials(self) -> list[FaultTrial]:
         """The most promising faults of each cause, found on a sample and measured on the whole."""
         quick = FaultSearch(self.dynamics, self._sample)
         suspects = Suspects(self.dynamics, quick.motion, quick.misfit)
@@ -58,13 +58,13 @@ class FaultSearch:
             gain = self._response_gain(trial.fault) if unexplained and not is_stride else np.inf
             credit = _SHARE_OF_RESPONSE * float(np.clip(gain, 0, unexplained))
             trials.append(replace(trial, merit=trial.merit + credit))
-        best: dict[object, Trial] = {}
+        best: dict[object, FaultTrial] = {}
         for trial in _best_first([*of_actions, *trials]):
             best.setdefault((trial.fault.cause, trial.fault.rows), trial)
         return list(best.values())
 
     def _finalists(self, suspects: Suspects) -> Iterator[Fault]:
-        by_cause: dict[str, dict[tuple[int, ...], Trial]] = {}
+        by_cause: dict[str, dict[tuple[int, ...], FaultTrial]] = {}
         for trial in self.ranked(suspects.of_observations()):
             kept = by_cause.setdefault(trial.fault.cause, {})
             if len(kept) < _FINALISTS_PER_CAUSE:
@@ -73,24 +73,24 @@ class FaultSearch:
             tuned = _best_first(map(self._tuned, kept.values()))
             yield from (trial.fault for trial in (*tuned, self._grown(tuned[0], suspects)))
 
-    def ranked(self, faults: Iterable[Fault]) -> list[Trial]:
+    def ranked(self, faults: Iterable[Fault]) -> list[FaultTrial]:
         return _best_first(map(self._trial, filter(_is_a_change, dict.fromkeys(faults))))
 
-    def _trial(self, fault: Fault) -> Trial:
+    def _trial(self, fault: Fault) -> FaultTrial:
         after = self.dynamics.measure_without(fault, self.motion, self.misfit)
         gain = self.misfit.total - after.total
         if fault.is_in_actions:
             gain += self._response_gain(fault)
         # The further an agent has strayed, the more any change can gain by chance.
         chance = 0.5 + 0.04 * max(self.misfit.in_motion, 0)
-        return Trial(fault, after, gain - chance * _freedom(fault) - _price_of_size(fault))
+        return FaultTrial(fault, after, gain - chance * _ease_of_fit(fault) - _price_of_size(fault))
 
     @cached_property
     def _sample(self) -> Motion:
         return self.motion.sample(_SAMPLED_STEPS)
 
     @cached_property
-    def _forecast(self) -> Forecast:
+    def _forecast(self) -> ResponseForecast:
         return self.dynamics.response.forecast(self._sample)
 
     def _response_gain(self, fault: Fault) -> float:
@@ -98,7 +98,7 @@ class FaultSearch:
         after = self._forecast if fault.is_in_actions else self.dynamics.response.forecast(undone)
         return self._forecast.misfit(self._sample.actions) - after.misfit(undone.actions)
 
-    def _tuned(self, trial: Trial) -> Trial:
+    def _tuned(self, trial: FaultTrial) -> FaultTrial:
         """Refine the fault's factor or offset, in steps that shrink."""
         step = 0.5 if trial.fault.cause in ("scale", "offset", "period") else 0
         for _ in range(_MOST_TUNINGS):
@@ -112,7 +112,7 @@ class FaultSearch:
                 step /= 2 if trial.merit > 0 else 4
         return trial
 
-    def _grown(self, trial: Trial, suspects: Suspects) -> Trial:
+    def _grown(self, trial: FaultTrial, suspects: Suspects) -> FaultTrial:
         """Add numbers to the fault or drop them, one at a time, while its merit rises."""
         for _ in range(_MOST_ROUNDS if trial.merit > 0 else 0):
             variants = self.ranked(suspects.like(trial.fault))
@@ -127,7 +127,7 @@ class FaultSearch:
         return trial
 
 
-def _freedom(fault: Fault) -> float:
+def _ease_of_fit(fault: Fault) -> float:
     """How easily such a fault fits by chance.
 
     A group of numbers does so most easily: negating a joint's angle and its speed together looks
@@ -148,7 +148,7 @@ def _price_of_size(fault: Fault) -> float:
     return 0.0 if fault.sources else 0.2 * max(len(fault.rows) - 1, 0)
 
 
-def _best_first(trials: Iterable[Trial]) -> list[Trial]:
+def _best_first(trials: Iterable[FaultTrial]) -> list[FaultTrial]:
     return sorted(trials, key=lambda trial: -trial.merit)
 
 

@@ -94,7 +94,7 @@ class Suspects:
     def _of_groups(self) -> Iterator[Fault]:
         """A position and its speed that change unit together still fit each other."""
         logs, relations = np.log(self._ratios), self._dynamics.relations
-        groups = [list(key) for key in self._numbering.keys.values()]
+        groups = [list(places) for places in self._numbering.places.values()]
         strongest = np.abs(relations.coefficients[:, 1:]).argmax(axis=1) + 1
         partners = relations.sources(relations.terms[np.arange(len(strongest)), strongest, 0])
         for target, partner in zip(relations.targets.tolist(), partners.tolist(), strict=True):
@@ -136,12 +136,12 @@ class Suspects:
             yield Fault.rotation(range(start + min(distance, 0), end + max(distance, 0)), distance)
             if abs(distance) >= end - start:
                 yield _exchange("order", range(start, end), range(start + distance, end + distance))
-        for key in self._numbering.keys.values():
-            for number in set(self._numbers) & set(key[:-3]):  # inserted there, or dropped
+        for places in self._numbering.places.values():
+            for number in set(self._numbers) & set(places[:-3]):  # inserted there, or dropped
                 yield from (
-                    Fault.rotation(range(number, key.stop), distance) for distance in (1, -1)
+                    Fault.rotation(range(number, places.stop), distance) for distance in (1, -1)
                 )
-        for one, other in combinations(self._numbering.keys.values(), 2):
+        for one, other in combinations(self._numbering.places.values(), 2):
             if len(one) == len(other):
                 yield _exchange("order", one, other)
 

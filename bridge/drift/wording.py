@@ -2,9 +2,9 @@
 
 import math
 
-from bridge.drift.conclusions import Conclusion, named
 from bridge.drift.faults import Fault
-from bridge.drift.numbering import Entry, Numbering
+from bridge.drift.findings import DriftFinding, listed
+from bridge.drift.numbering import Numbering, SpaceEntry
 from bridge.drift.playthrough import Playthrough
 
 # How many of the first unit make one of the second.
@@ -27,44 +27,44 @@ def unit_of(factor: float) -> str | None:
     return None
 
 
-def describe(fault: Fault, numbering: Numbering) -> Conclusion:
+def describe(fault: Fault, numbering: Numbering) -> DriftFinding:
     if fault.cause == "period":
         return _period(fault.amount, numbering.decision_period)
     if fault.is_in_actions:
         return _of_actions(fault, numbering)
     entries = [numbering.numbers[row] for row in fault.rows]
-    subject, them = f"The game gives {named(entries)}", "it" if len(entries) == 1 else "them"
+    subject, them = f"The game gives {listed(entries)}", "it" if len(entries) == 1 else "them"
     amount = float(f"{fault.amount:.3g}")
     if fault.cause == "scale":
         unit = unit_of(amount)
         text = f"{subject} times {amount:g}{f': {unit}' if unit else ''}. Divide {them} by that."
-        return Conclusion("scale", entries, text, {"factor": amount, "unit": unit})
+        return DriftFinding("scale", entries, text, {"factor": amount, "unit": unit})
     if fault.cause == "offset":
         text = f"{subject} {abs(amount):g} too {'high' if amount > 0 else 'low'}. Check the origin."
-        return Conclusion("offset", entries, text, {"offset": amount})
+        return DriftFinding("offset", entries, text, {"offset": amount})
     if fault.cause == "sign":
-        return Conclusion("sign", entries, f"{subject} negated. Check which way the axis points.")
+        return DriftFinding("sign", entries, f"{subject} negated. Check which way the axis points.")
     sent_as = {
         entry.field: numbering.numbers[s].field
         for entry, s in zip(entries, fault.sources, strict=True)
     }
-    return Conclusion("order", entries, _order(fault, numbering), {"sent_as": sent_as})
+    return DriftFinding("order", entries, _order(fault, numbering), {"sent_as": sent_as})
 
 
-def wrong_size(game: Playthrough, row: int | None = None) -> Conclusion | None:
+def wrong_size(game: Playthrough, row: int | None = None) -> DriftFinding | None:
     """For a vector with a number too many or too few; `row` is the place, if it is known."""
     if not game.surplus:
         return None
     name, extra = next(iter(game.surplus.items()))
     numbering = game.numbering
-    size, entries = len(numbering.keys[name]), [] if row is None else [numbering.numbers[row]]
+    size, entries = len(numbering.places[name]), [] if row is None else [numbering.numbers[row]]
     where = "With --reference, drift finds the place."
     if entries:
         where = (
             f"It leaves out {entries[0]}." if extra < 0 else f"The extra one is at {entries[0]}."
         )
     text = f"The game gives {name} {size + extra} numbers, where the policy takes {size}. {where}"
-    return Conclusion("order", entries, text)
+    return DriftFinding("order", entries, text)
 
 
 def _order(fault: Fault, numbering: Numbering) -> str:
@@ -73,12 +73,12 @@ def _order(fault: Fault, numbering: Numbering) -> str:
         return f"The game swaps {first} and {last}."
     if abs(shift := fault.shift) == 1:
         misplaced = "It has what belongs in {} as {}"
-        ends_a_key = fault.rows[-1] + 1 == numbering.keys[last.name].stop
+        is_at_the_end = fault.rows[-1] + 1 == numbering.places[last.name].stop
         if shift > 0:
-            other = f"inserts a number before {first}" if ends_a_key else None
+            other = f"inserts a number before {first}" if is_at_the_end else None
             moved, how = misplaced.format(last, first.field), "late"
         else:
-            other = f"leaves out {first}" if ends_a_key else None
+            other = f"leaves out {first}" if is_at_the_end else None
             moved, how = misplaced.format(first, last.field), "early"
         if other and len(fault.rows) > 3:
             return f"The game {other}, so the numbers up to {last} come one place {how}."
@@ -89,31 +89,31 @@ def _order(fault: Fault, numbering: Numbering) -> str:
         f"{numbering.numbers[r]} as {numbering.numbers[s].field}"
         for r, s in fault.source_of.items()
     ]
-    return f"The game sends {named(moves)}."
+    return f"The game sends {listed(moves)}."
 
 
-def _of_actions(fault: Fault, numbering: Numbering) -> Conclusion:
+def _of_actions(fault: Fault, numbering: Numbering) -> DriftFinding:
     controls = list(dict.fromkeys(map(numbering.control_of, fault.rows)))
-    entries: list[Entry] = [control.entry for control in controls]
+    entries: list[SpaceEntry] = [control.entry for control in controls]
     if fault.cause == "action_sign":
-        text = f"The game applies {named(entries)} the wrong way round. Negate it there."
+        text = f"The game applies {listed(entries)} the wrong way round. Negate it there."
     elif len(controls) == 1:
         choices = [row - controls[0].rows.start for row in fault.rows]
-        text = f"The game mixes up the choices {named(choices)} of {entries[0]}, counted from 0."
+        text = f"The game mixes up the choices {listed(choices)} of {entries[0]}, counted from 0."
     else:
         entry_of = {row: numbering.control_of(row).entry for row in fault.rows}
         moves = (
             f"{entry_of[s]} where {entry_of[row]} belongs" for row, s in fault.source_of.items()
         )
-        text = f"The game applies {named(list(dict.fromkeys(moves)))}."
-    return Conclusion(fault.cause, entries, text)
+        text = f"The game applies {listed(list(dict.fromkeys(moves)))}."
+    return DriftFinding(fault.cause, entries, text)
 
 
-def _period(ratio: float, decision_period: int | None) -> Conclusion:
+def _period(ratio: float, decision_period: int | None) -> DriftFinding:
     ratio = float(f"{ratio:.2g}")
     trained = f" Training decided every {decision_period} ticks." if decision_period else ""
     text = (
         f"The game goes about {ratio:g} times as far between decisions as the reference."
         f"{trained} Check the decision period (action repeat) and the physics ticks a second."
     )
-    return Conclusion("period", [], text, {"factor": ratio})
+    return DriftFinding("period", [], text, {"factor": ratio})

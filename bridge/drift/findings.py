@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bridge.drift.faults import Cause
-from bridge.drift.numbering import Entry
+from bridge.drift.numbering import SpaceEntry
 
 _MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
-class Conclusion:
+class DriftFinding:
     """A cause, and where it lies.
 
     Attributes:
@@ -19,7 +19,7 @@ class Conclusion:
     """
 
     cause: Cause
-    entries: Sequence[Entry]
+    entries: Sequence[SpaceEntry]
     explanation: str
     details: dict[str, Any] = field(default_factory=dict)
 
@@ -33,7 +33,7 @@ class Conclusion:
         }
 
 
-def named(things: Sequence[object]) -> str:
+def listed(things: Sequence[object]) -> str:
     """`a, b and c`, cut short if there are many."""
     names = [str(thing) for thing in things[:_MOST_NAMED]]
     if len(things) > _MOST_NAMED:
