@@ -10,7 +10,7 @@ from bridge.cli.output import say, say_json, say_table
 from bridge.cli.progress import progress_bars
 
 if TYPE_CHECKING:
-    from bridge.playing import Report
+    from bridge.playing import PlayReport
 
 
 @with_model_flags
@@ -99,7 +99,7 @@ def play(
     raise typer.Exit(0 if report.ok else 1)
 
 
-def _say_report(report: "Report") -> None:
+def _say_report(report: "PlayReport") -> None:
     heading = f"Reward {report.unit}"
     if standings := report.standings:
         say(f"Played {standings.played} of {standings.possible} orders. The finalists:")

@@ -21,14 +21,14 @@ const _ONNX_INFERENCE := 3
 const _RECORDS_DEMOS := 4
 const _SORTED := 2
 
-var _line := StreamPeerTCP.new()
+var _connection := StreamPeerTCP.new()
 # Nodes are untyped here, since they may be freed. Each PolicyBridge node is under its group.
 var _bridges := {}
 var _sync: Variant
 # An index is a seat.
 var _seated := []
 var _seats: Dictionary[int, int] = {}
-var _wait := 0
+var _ticks_left := 0
 var _idle_ticks := 0
 var _error := ""
 
@@ -39,24 +39,24 @@ func _init() -> void:
 	process_mode = PROCESS_MODE_ALWAYS
 	# After the agents have moved, where a Sync node at the end of the scene would run.
 	process_physics_priority = 1 << 30
-	_line.connect_to_host("127.0.0.1", int(words[0]))
-	while _line.poll() == OK and _line.get_status() == StreamPeerTCP.STATUS_CONNECTING:
+	_connection.connect_to_host("127.0.0.1", int(words[0]))
+	while _connection.poll() == OK and _connection.get_status() == StreamPeerTCP.STATUS_CONNECTING:
 		OS.delay_msec(1)
-	_line.set_no_delay(true)
-	_line.put_data(words[1].to_ascii_buffer())
+	_connection.set_no_delay(true)
+	_connection.put_data(words[1].to_ascii_buffer())
 
 
 func _enter_tree() -> void:
 	get_tree().node_added.connect(_on_node_added)
-	_obey()
+	_await_actions()
 
 
 func _physics_process(_delta: float) -> void:
-	_wait -= 1
-	if _wait > 0:
+	_ticks_left -= 1
+	if _ticks_left > 0:
 		return
 	var agents := []
-	for node: Node in _members():
+	for node: Node in _agent_nodes():
 		agents.append(_observe(node))
 	if _seated.is_empty():
 		_idle_ticks += 1
@@ -67,8 +67,8 @@ func _physics_process(_delta: float) -> void:
 			+ "%d ticks. If they are in another scene, name it with --scene" % _PATIENCE_TICKS
 		)
 	var message := {"error": _error} if _error else {"agents": agents}
-	_line.put_utf8_string(JSON.stringify(message, "", false, true))
-	_obey()
+	_connection.put_utf8_string(JSON.stringify(message, "", false, true))
+	_await_actions()
 
 
 func _on_node_added(node: Node) -> void:
@@ -99,20 +99,20 @@ static func _silence_sync(node: Node) -> void:
 	node.set_physics_process(false)
 
 
-func _obey() -> void:
-	var size := _line.get_32()
-	if _line.get_status() != StreamPeerTCP.STATUS_CONNECTED or size <= 0:
+func _await_actions() -> void:
+	var size := _connection.get_32()
+	if _connection.get_status() != StreamPeerTCP.STATUS_CONNECTED or size <= 0:
 		OS.kill(OS.get_process_id())
 		return
-	var request: Dictionary = JSON.parse_string(_line.get_utf8_string(size))
-	_wait = int(request.ticks)
+	var request: Dictionary = JSON.parse_string(_connection.get_utf8_string(size))
+	_ticks_left = int(request.ticks)
 	for entry: Array in request.actions:
 		var node: Variant = _seated[int(entry[0])]
 		if is_instance_valid(node):
 			node.set_action(_actions(entry[1], _is_controller(node)))
 
 
-func _members() -> Array:
+func _agent_nodes() -> Array:
 	var members := {}
 	for group: StringName in _bridges.keys() if _bridges else [&"AGENT"]:
 		for node: Node in get_tree().get_nodes_in_group(group):
@@ -132,7 +132,7 @@ func _observe(node: Node) -> Dictionary:
 	var is_new := not _seats.has(id) or not is_same(_seated[_seats[id]], node)
 	var agent := {}
 	if is_new:
-		_seats[id] = _enlist(node)
+		_seats[id] = _take_seat(node)
 		agent.role = _role(node)
 	agent.seat = _seats[id]
 	agent.reward = _take_reward(node)
@@ -145,7 +145,7 @@ func _observe(node: Node) -> Dictionary:
 	return agent
 
 
-func _enlist(node: Node) -> int:
+func _take_seat(node: Node) -> int:
 	if _is_controller(node):
 		node.set(&"control_mode", _ONNX_INFERENCE)
 		node.set_heuristic("model")

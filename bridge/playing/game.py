@@ -36,7 +36,7 @@ class Role:
 
 
 @dataclass(frozen=True)
-class Picture:
+class GodotImage:
     """A Godot `Image`.
 
     Attributes:
@@ -62,13 +62,13 @@ class Turn:
     seat: int
     role: Role
     reward: float
-    observations: Mapping[str, Array | Picture] | None
+    observations: Mapping[str, Array | GodotImage] | None
     is_first: bool
     masks: Mapping[str, Array] = field(default_factory=dict)
     neutral: Mapping[str, Array] = field(default_factory=dict)
 
 
-class Session(Protocol):
+class GameSession(Protocol):
     """One run of a game."""
 
     def advance(self, actions: Mapping[int, Actions], ticks: int) -> Sequence[Turn] | None:
@@ -87,4 +87,4 @@ class Game(Protocol):
     is_episodic: bool
     models: Sequence[Path]
 
-    def start(self, seed: int) -> AbstractContextManager[Session]: ...
+    def start(self, seed: int) -> AbstractContextManager[GameSession]: ...

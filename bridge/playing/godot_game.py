@@ -20,7 +20,7 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.compiler.toolchains import find_godot
 from bridge.errors import BridgeError, warn_user
-from bridge.playing.game import Actions, Picture, Role, Turn
+from bridge.playing.game import Actions, GodotImage, Role, Turn
 from bridge.playing.godot_project import models_in, prepare_copy
 from bridge.spec import NamedSpaces
 from bridge.spec.space_forms import read_spaces
@@ -188,11 +188,11 @@ def _typed(value: Array) -> list[Any]:
     return [value.item() if is_whole and not value.ndim else value.ravel().tolist(), is_whole]
 
 
-def _observed(sent: str | dict[str, Any]) -> Array | Picture:
+def _observed(sent: str | dict[str, Any]) -> Array | GodotImage:
     if isinstance(sent, str):
         return _numbers(sent)
     formats = (np.frombuffer(base64.b64decode(text), np.uint8) for text in sent["formats"].values())
-    return Picture([flat.reshape(sent["height"], sent["width"], -1) for flat in formats])
+    return GodotImage([flat.reshape(sent["height"], sent["width"], -1) for flat in formats])
 
 
 def _numbers(text: str) -> Array:

@@ -11,9 +11,9 @@ from bridge.local_policy import LocalPolicy
 from bridge.parity.reordering import Order, order_of, reorder
 from bridge.playing.game import Role
 from bridge.playing.matches import Match, MatchRunner
-from bridge.playing.order_search import MOST_KEYS, OrderSearch
 from bridge.playing.players import Player, PolicyPlayer
 from bridge.playing.scores import Score
+from bridge.playing.successive_halving import MOST_KEYS, SuccessiveHalving
 
 # A try in the search lasts this share of a match.
 _TRY_SHARE = 1 / 4
@@ -63,7 +63,7 @@ class OrderFinder:
         self._samples = samples
         self._seeds = itertools.count(seed + 1)
         self._seen: set[object] = set()
-        self._search = OrderSearch(order_of(policy.spec), self._is_new, seed)
+        self._search = SuccessiveHalving(order_of(policy.spec), self._is_new, seed)
         self._reordered = functools.lru_cache(maxsize=128)(self._open)
 
     def find(self, random: Score) -> Standings:

@@ -9,7 +9,7 @@ from bridge.arrays import Array
 from bridge.errors import BridgeError, listing
 from bridge.noise import next_seed
 from bridge.parity.fitting import long_axes
-from bridge.playing.game import Actions, Picture, Turn
+from bridge.playing.game import Actions, GodotImage, Turn
 from bridge.policy import Policy
 from bridge.spec import Action, Box, Observation, Spec
 from bridge.traces import TraceWriter
@@ -40,7 +40,7 @@ class PolicyPlayer:
         masks = {
             action.name: np.stack([_mask(spec, action, turn) for turn in turns])
             for action in spec.actions
-            if any(_own(turn.masks, action.name, spec) is not None for turn in turns)
+            if any(_for_action(turn.masks, action.name, spec) is not None for turn in turns)
         }
         step = self._policy.step(obs, state=self._state(turns), masks=masks, seed=self._seed)
         if self._seed is not None:
@@ -96,7 +96,7 @@ def neutral_player(spec: Spec) -> Player:
     """The agent's own neutral action, or else the allowed values nearest zero."""
 
     def rest(action: Action, turn: Turn) -> Array:
-        space, neutral = action.space, _own(turn.neutral, action.name, spec)
+        space, neutral = action.space, _for_action(turn.neutral, action.name, spec)
         if neutral is None or neutral.size != space.size:
             neutral = np.zeros(space.size)
         if isinstance(space, Box):
@@ -107,7 +107,7 @@ def neutral_player(spec: Spec) -> Player:
     return _Baseline(spec, rest)
 
 
-def _own(named: Mapping[str, Array], name: str, spec: Spec) -> Array | None:
+def _for_action(named: Mapping[str, Array], name: str, spec: Spec) -> Array | None:
     """What an agent gave for the action `name`. A policy's only action needs no name."""
     return named.get(name, named.get("") if len(spec.actions) == 1 else None)
 
@@ -121,7 +121,7 @@ def _observation(spec: Spec, entry: Observation, turn: Turn) -> Array:
             f"expected the observations {listing(e.name for e in spec.observations)} from the "
             f"game, got {listing(given)}. Check that the model was trained on this game."
         )
-    if isinstance(value, Picture):
+    if isinstance(value, GodotImage):
         return _pixels(entry, value)
     is_transposed = value.size == space.size and long_axes(value.shape) != long_axes(
         space.array_shape
@@ -146,7 +146,7 @@ def _observation(spec: Spec, entry: Observation, turn: Turn) -> Array:
     return flat.reshape(space.array_shape)
 
 
-def _pixels(entry: Observation, picture: Picture) -> Array:
+def _pixels(entry: Observation, image: GodotImage) -> Array:
     """Convert an `Image` as the add-on does: to bytes, with the policy's channels last."""
     space = entry.space
     if space.array_dtype != np.uint8:
@@ -154,10 +154,10 @@ def _pixels(entry: Observation, picture: Picture) -> Array:
             f"observation {entry.name!r}: the policy expects {np.dtype(space.array_dtype)}, but "
             "the game gives an Image of bytes. Scale it as it was scaled in training."
         )
-    for pixels in picture.pixels:
+    for pixels in image.pixels:
         if pixels.shape == space.array_shape:
             return pixels
-    height, width, _ = picture.pixels[0].shape
+    height, width, _ = image.pixels[0].shape
     raise BridgeError(
         f"observation {entry.name!r}: the policy expects the shape {list(space.array_shape)}, but "
         f"the game gives an Image {height} high and {width} wide, with its channels last. "
@@ -166,7 +166,7 @@ def _pixels(entry: Observation, picture: Picture) -> Array:
 
 
 def _mask(spec: Spec, action: Action, turn: Turn) -> Array:
-    mask, size = _own(turn.masks, action.name, spec), sum(action.space.branches)
+    mask, size = _for_action(turn.masks, action.name, spec), sum(action.space.branches)
     if mask is not None and mask.size != size:
         raise BridgeError(
             f"mask {action.name!r}: expected {size} booleans from the game, got {mask.size}.",

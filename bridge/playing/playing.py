@@ -20,7 +20,7 @@ from bridge.playing.matches import Earnings, Match, MatchRunner
 from bridge.playing.models import has_sidecar, open_for, own_model, scored_roles
 from bridge.playing.order_finding import OrderFinder
 from bridge.playing.players import Player, PolicyPlayer, neutral_player, random_player
-from bridge.playing.report import Report
+from bridge.playing.report import PlayReport
 from bridge.policy import Policy
 from bridge.readers.load_arguments import LoadArguments
 from bridge.spec.sidecar import sidecar_path
@@ -67,7 +67,7 @@ def open_game(
         yield GymGame(name, episodes or _EPISODES)
 
 
-def play(game: Game, options: PlayOptions, start_stage: StartStage) -> Report:
+def play(game: Game, options: PlayOptions, start_stage: StartStage) -> PlayReport:
     """Score the models beside random and neutral play, and do what else `options` asks."""
     with contextlib.ExitStack() as stack:
         return _Evaluation(game, options, start_stage, stack).run()
@@ -88,15 +88,15 @@ class _Evaluation:
         self._roles = scored_roles(list(dict.fromkeys(first)), options.agents)
         self._agents = sum(role in self._roles for role in first)
         self._check_options()
-        self._own = functools.cache(self._open_own)
+        self._own_policy = functools.cache(self._open_own)
         role = self._roles[0]
         self._candidates = self._open_candidates()
-        self._name, self._first = next(iter(self._candidates.items()))
-        period = role.period or self._first[role].spec.decision_period or role.usual_period
+        self._first_name, self._first_policies = next(iter(self._candidates.items()))
+        period = role.period or self._first_policies[role].spec.decision_period or role.usual_period
         self._runner = MatchRunner(game, period, self._unscored_player, start_stage)
 
-    def run(self) -> Report:
-        options, specs = self._options, {role: p.spec for role, p in self._first.items()}
+    def run(self) -> PlayReport:
+        options, specs = self._options, {role: p.spec for role, p in self._first_policies.items()}
         baselines = [
             self._match(lambda role: random_player(specs[role], options.seed)),
             self._match(lambda role: neutral_player(specs[role])),
@@ -115,18 +115,18 @@ class _Evaluation:
         if self._reference and trace:
             from bridge.drift import diagnose
 
-            policy = self._first[self._roles[0]]
+            policy = self._first_policies[self._roles[0]]
             report.drift = diagnose(policy, read_trace(trace), self._reference)
         return report
 
-    def _report(self, results: Sequence[Earnings]) -> Report:
+    def _report(self, results: Sequence[Earnings]) -> PlayReport:
         """From the results of any candidates, then of random play, then of neutral play."""
         if _pays_only_for_time(results):
             results = [earnings.per_episode() for earnings in results]
             self._runner = replace(self._runner, per_episode=True)
         *models, random, neutral = (earnings.score for earnings in results)
         is_episodic = self._game.is_episodic
-        return Report(
+        return PlayReport(
             unit="per episode" if is_episodic or self._runner.per_episode else "per agent",
             is_episodic=is_episodic,
             agents=len(results[0].rewards),
@@ -143,7 +143,7 @@ class _Evaluation:
         return [
             f"The actions of {policy.model.path} were read as {', '.join(order_of(policy.spec))}. "
             "If training had another order, --find-order finds it."
-            for policy in self._first.values()
+            for policy in self._first_policies.values()
             if isinstance(policy, LocalPolicy) and len(policy.spec.actions) > 1
             if not (is_good and has_sidecar(policy.model))
         ]
@@ -187,7 +187,7 @@ class _Evaluation:
     def _unscored_player(self, role: Role, seed: int) -> Player | None:
         if role in self._roles:
             return None
-        return PolicyPlayer(self._own(role), seed if role.samples else None)
+        return PolicyPlayer(self._own_policy(role), seed if role.samples else None)
 
     def _samples(self, role: Role) -> bool:
         return self._options.sample or role.samples
@@ -206,12 +206,12 @@ class _Evaluation:
             matches = [self._match(functools.partial(player, e)) for e in self._candidates.values()]
             return self._runner.play("playing", [*matches, *baselines])
 
-    def _find_order(self, report: Report) -> None:
+    def _find_order(self, report: PlayReport) -> None:
         role, options = self._roles[0], self._options
-        policy = self._first[role]
+        policy = self._first_policies[role]
         if not isinstance(policy, LocalPolicy):
             raise BridgeError(
-                f"--find-order: expected a model, got the compiled policy {self._name}. "
+                f"--find-order: expected a model, got the compiled policy {self._first_name}. "
                 "Give the model that it came from with --model."
             )
         finder = OrderFinder(
@@ -219,13 +219,13 @@ class _Evaluation:
         )
         report.standings = standings = finder.find(report.random)
         order = order_of((standings.winner or policy).spec)
-        report.models[self._name] = standings.scores[order]
+        report.models[self._first_name] = standings.scores[order]
         if standings.winner is None:
             report.notes.append(
                 "No order is the clear winner, so nothing was written. More --ticks may part them."
             )
             return
-        self._first[role] = standings.winner
+        self._first_policies[role] = standings.winner
         path = sidecar_path(policy.model.path)
         report.sidecar, names = path, ", ".join(order)
         if order == standings.before and path.exists() and not options.given:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Report:
+class PlayReport:
     """The scores of one or more models in a game.
 
     Attributes:

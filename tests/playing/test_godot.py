@@ -73,7 +73,7 @@ def game(imported_game):
 
 def test_find_order_writes_the_sidecar_and_nothing_else(cli, tmp_path, monkeypatch):
     # Each four tries start Godot once, and this game's right order shows in very few.
-    monkeypatch.setattr("bridge.playing.order_search._TRIES_A_ROUND", 8)
+    monkeypatch.setattr("bridge.playing.successive_halving._TRIES_A_ROUND", 8)
     project = make_project(tmp_path)
     before = contents(project)
     done = cli("play", project, "--ticks", TICKS, "--scene", "main.tscn", "--find-order", "--json")

@@ -8,9 +8,9 @@ import pytest
 
 from bridge.errors import BridgeError
 from bridge.playing.matches import Earnings, Match, MatchRunner
-from bridge.playing.order_search import OrderSearch
 from bridge.playing.playing import _pays_only_for_time
 from bridge.playing.scores import Score
+from bridge.playing.successive_halving import SuccessiveHalving
 
 
 @pytest.mark.parametrize("turns", [[], None], ids=["nobody joins", "it quits at once"])
@@ -52,7 +52,7 @@ def test_the_search_finds_one_of_720_noisy_orders_in_few_tries(power):
         def trial(orders, random=random, right=right):
             return [(o, np.mean(right == o) ** power + random.normal(0, 0.1)) for o in orders]
 
-        search = OrderSearch(tuple("abcdef"), lambda _: True, seed)
+        search = SuccessiveHalving(tuple("abcdef"), lambda _: True, seed)
         found.append(tuple(right) in search.race(trial))
         assert sum(map(len, search.rewards.values())) < 400
     assert sum(found) >= 9

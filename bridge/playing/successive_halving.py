@@ -23,7 +23,7 @@ _FINALISTS = 4
 TryOrders = Callable[[Sequence[Order]], Sequence[tuple[Order, float]]]
 
 
-class OrderSearch:
+class SuccessiveHalving:
     """The orders of `start`'s keys that `is_possible` allows, and what each has earned so far."""
 
     def __init__(self, start: Order, is_possible: Callable[[Order], bool], seed: int) -> None:
