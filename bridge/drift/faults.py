@@ -14,7 +14,7 @@ Cause = Literal[
 
 @dataclass(frozen=True)
 class Fault:
-    """One suspicion.
+    """One thing that the game may be doing wrong.
 
     Attributes:
         rows: The observed numbers at fault; for the causes `action_*`, the action rows.

@@ -41,7 +41,7 @@ def sample(frames: Array, shape: Shape) -> Array:
 
 
 def _fault(cause: Cause, name: str, text: str, **details: Any) -> DriftFinding:
-    """The image's first number stands for all of them, which may be a million."""
+    """Its `fields` list only the image's first number, since there may be a million."""
     return DriftFinding(cause, [SpaceEntry(name, 0)], text, {"image": name, **details})
 
 

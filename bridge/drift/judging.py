@@ -1,4 +1,4 @@
-"""From the trials on a game's motion to a verdict."""
+"""Deciding which of the faults that were tried, if any, explains a game's motion."""
 
 from dataclasses import dataclass, field, replace
 
@@ -28,7 +28,7 @@ _LEAST_MISFIT = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    """What the numbers' motion shows.
+    """What the observed numbers show, apart from images.
 
     Attributes:
         limits: What the comparison could not tell.
@@ -141,7 +141,7 @@ def _shows_only_in_starts(trial: FaultTrial, search: FaultSearch) -> bool:
 
 
 def _broken(dynamics: Dynamics, misfit: Misfit) -> Array:
-    """For each relation, whether it is one of kinematics that no longer holds."""
+    """For each relation, whether it is simple and exact in the reference, and fails here."""
     is_exact = dynamics.relations.is_simple & (dynamics.unexplained < _EXACT)
     return np.asarray(is_exact & (dynamics.unexplained + misfit.relations > _BROKEN))
 

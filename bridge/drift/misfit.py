@@ -123,7 +123,7 @@ class Dynamics:
         return excess
 
     def _over_several_steps(self, stride: float) -> Relations | None:
-        """The relations from a step of the reference to a later one. Quick motion needs them."""
+        """Relations refitted over `stride` steps. Scaling them is too rough for quick motion."""
         if stride not in STRIDES:
             return None
         if stride not in self._by_stride:

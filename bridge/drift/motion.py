@@ -43,7 +43,7 @@ class Motion:
 
     @cached_property
     def weights(self) -> Array:
-        """What each step counts for, 1 in all. The first steps of an episode count most."""
+        """Each step's weight; they add up to 1. The first steps of an episode count most."""
         weights: Array = 1 / (_EARLY_STEPS + self.ages.astype(np.float32))
         weights /= weights.sum()
         return weights

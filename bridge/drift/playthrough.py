@@ -120,7 +120,7 @@ class Playthrough:
 
 
 def _active_steps(motion: Motion) -> Array:
-    """An agent that has come to rest shows nothing, and may do so for most of a trace."""
+    """Leave out the steps at rest. They show nothing, and may be most of a trace."""
     squares = motion.change**2
     activity = np.sqrt((squares / (squares.mean(axis=1, keepdims=True) + 1e-30)).mean(axis=0))
     high, highest = np.quantile(activity, [0.85, 0.98])

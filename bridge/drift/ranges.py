@@ -10,15 +10,15 @@ from bridge.drift.playthrough import LEAST_STEPS, Playthrough
 from bridge.normalizers import Normalizers
 
 _LEAST_STEPS_FOR_NEVER = 100  # early in an episode, a healthy number may not have got going
-_RESTS_OUTLASTED = 4  # a constant is stuck once it has lasted this many of the reference's rests
+_RESTS_OUTLASTED = 4  # stuck: constant for this many times its longest rest in the reference
 _USUAL_VALUE_SHARE = 0.2
 _BRIEF_REST = 20
-# Beside training's statistics. A stumbling agent alone stays within these.
+# How far a number may be from training's size and mean. Poor play alone stays within these.
 _FAR_FACTOR, _FAR_DEVIATIONS = 12.0, 3.5
 
 
 class ConstantNumbers:
-    """The game's constants, beside a reference.
+    """The numbers that never change in the game, judged against the reference.
 
     Attributes:
         stuck: The numbers that should have moved.
@@ -27,7 +27,7 @@ class ConstantNumbers:
     def __init__(self, game: Playthrough, healthy: Playthrough) -> None:
         self._game, self._healthy = game, healthy.values
         stuck = [row for row in game.constants if self._is_stuck_at(row, row)]
-        # Another fault may leave a flag at its usual value. At any other value, it is stuck itself.
+        # A flag at its usual value may be a symptom of another fault. Any other value is stuck.
         self._certain = [r for r in stuck if not _is_usual(game.lowest[r], self._healthy[:, r])]
         self.stuck = self._certain or stuck
 
@@ -48,7 +48,7 @@ class ConstantNumbers:
 
 
 def _is_stuck(value: float, steps: int, healthy: Array) -> bool:
-    """Whether holding `value` for so many steps is far beyond any rest of the `healthy` number."""
+    """Whether `steps` at `value` is far longer than the `healthy` number ever stays put."""
     firsts = np.flatnonzero(np.append(True, healthy[1:] != healthy[:-1]))
     rests = np.diff(firsts, append=len(healthy))
     at_value = rests[healthy[firsts] == value]

@@ -3,9 +3,12 @@
 A relation predicts one number's change from a few terms, such as `change of x = 0.02 * speed`. Few
 terms keep it true in places that the healthy agent never reached, where a stumbling agent goes.
 
-Each number gets three. The first knows only the observation and the action. The second also knows
-how the other numbers changed, so it finds exact ties. The third is the second's leading term alone:
-rougher, but where it fits at all it is kinematics, which holds however the agent plays.
+Each number gets three relations:
+
+1. From the observation and the action alone.
+2. From how the other numbers changed as well, which finds numbers that move exactly together.
+3. The leading term of the second. It is rougher, but where it fits at all it is kinematics, which
+   holds however the agent plays.
 """
 
 from dataclasses import dataclass, replace
@@ -20,14 +23,17 @@ _MOST_TERMS = 8
 _MOST_FACTORS = 40  # with more numbers and actions than this, their products are not tried
 # The share of the remaining error that a term must explain. Products extrapolate worse.
 _LEAST_SHARE, _LEAST_SHARE_OF_PRODUCT = 0.02, 0.15
-_STEPS_PER_TERM = 30  # in a short trace, a term must explain as much error as this many steps have
+_STEPS_PER_TERM = 30  # against overfitting: a term must explain this many steps' share of the error
 _PRECISION = 0.003  # no relation counts as more exact than this, relative to the number's step
 _STANDARD_LIMIT = 1e6  # keeps a product of two wild values within float32
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureScaling:
-    """A table's rows: a constant, the numbers before, midway and as changes, then the actions."""
+    """The mean and deviation of each feature in the healthy game.
+
+    The features are a constant, the numbers before a step, midway, their changes, and the actions.
+    """
 
     centres: Array
     spreads: Array
@@ -41,7 +47,7 @@ class FeatureScaling:
         return cls(centres, np.where(np.ptp(raw, axis=1, keepdims=True) > 0, spreads, 1))
 
     def of(self, motion: Motion) -> Array:
-        """In standard units of the healthy game."""
+        """`[features, steps]`, in standard units of the healthy game."""
         features = _raw_features(motion)
         features -= self.centres
         features /= self.spreads

@@ -1,4 +1,4 @@
-"""What each action does to the body, in the poses that the reference knows.
+"""What each action does to the observed numbers, near the poses that the reference reached.
 
 Sparse relations miss most of that: a push on one joint moves all the others, and differently at a
 joint's limit. So this is kernel ridge regression, smooth in the observation and linear in the

@@ -25,7 +25,7 @@ _SHARE_OF_RESPONSE = 0.75
 
 @dataclass(frozen=True, eq=False)
 class FaultTrial:
-    """A fault, undone.
+    """The result of undoing one fault.
 
     Attributes:
         after: The misfit that is left.

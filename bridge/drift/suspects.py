@@ -92,7 +92,7 @@ class Suspects:
             yield from (Fault("offset", rows, float(shift)) for shift in shifts)
 
     def _of_groups(self) -> Iterator[Fault]:
-        """A position and its speed that change unit together still fit each other."""
+        """Several numbers at once, since a position and a speed in one wrong unit still agree."""
         logs, relations = np.log(self._ratios), self._dynamics.relations
         groups = [list(places) for places in self._numbering.places.values()]
         strongest = np.abs(relations.coefficients[:, 1:]).argmax(axis=1) + 1

@@ -23,7 +23,7 @@ from bridge.traces import Trace
 
 _EXCERPT_STEPS = 2048
 _SCATTERED_DIFFERENCES = 256
-# These come from so many guesses at the observations that one may give a few actions by luck.
+# These causes are found by trying so many guesses that one may match a few actions by luck.
 _GUESSED: frozenset[Cause] = frozenset(
     {"observation_order", "scale", "offset", "sign", "normalization"}
 )
@@ -54,7 +54,7 @@ def diagnose(search: CauseSearch, start_confirming: Callable[[], Progress]) -> F
 
 
 def _first_finding(search: CauseSearch) -> tuple[CauseTest, Finding] | None:
-    """A doubtful finding ends the search too, and is left as a clue."""
+    """The first test to find a fault, and its finding. One in doubt is only left as a clue."""
     if search.comparison:
         masks.leave_clues(search)
     for test in tests_for(search):
@@ -100,7 +100,7 @@ def _doubt_of_choices(search: CauseSearch, test: CauseTest, finding: Finding) ->
     previous, _ = agents.at(agents.time - 1)
     recorded = np.hstack([trace.actions[action.name] for action in search.differing])
     changes = (recorded != recorded[previous]).any(axis=1)
-    # Neighbouring steps say the same thing twice, so a run of like differences counts once.
+    # Neighbouring steps are not independent, so a run of the same difference counts once.
     differences = np.flatnonzero(search.differs & (changes | ~search.differs[previous]))
     if min(changes.sum(), len(differences)) < _FEWEST_CHANGES:
         return "the choices change or differ too seldom to rule out luck"
@@ -134,7 +134,7 @@ def _confirmed(
 
 
 def _excerpts(search: CauseSearch) -> Iterator[Trace]:
-    """Steps around the first difference: agent by agent, and for a crowd also as interleaved."""
+    """Steps around the first difference: agent by agent, and for a crowd also in file order."""
     trace = search.trace
     has_memory = is_sequential(trace, search.spec.state_size) and search.comparison
     for runs in (Runs.of_agents(trace), *[Runs.of_file(trace)] * (trace.agent is not None)):

@@ -1,4 +1,4 @@
-"""Which rows of a trace follow one another."""
+"""Which rows of a trace belong to one agent or one episode, and in what order."""
 
 from dataclasses import dataclass
 from functools import cached_property

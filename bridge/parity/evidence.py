@@ -62,7 +62,7 @@ def out_of_range(spec: Spec, trace: Trace, statistics: Mapping[str, Normalizers]
 
 
 def patterns(comparison: Comparison) -> list[str]:
-    """How the differences lie, for a reader who must find the cause alone."""
+    """Patterns in the differences, as leads for the user when no cause is found."""
     rows, steps = np.flatnonzero(comparison.differs), len(comparison.trace)
     found = []
     if is_shuffled(comparison):

@@ -18,10 +18,10 @@ from bridge.traces import Trace
 
 _Label = TypeVar("_Label")
 _Guess = TypeVar("_Guess")
-# Makes `[guesses, steps, size]` of the recorded `[steps, size]` and an array of guesses.
+# Applies each guess to the recorded `[steps, size]`, which gives `[guesses, steps, size]`.
 Change = Callable[[Array, Array], Array]
 
-# Guesses are tried on so many steps in turn, and dropped at the first miss.
+# Guesses are tried on excerpts of these lengths in turn, and dropped at the first miss.
 _STAGES = (1, 2, 6, 24, 128)
 _NUMBERS_AT_ONCE = 2**21
 

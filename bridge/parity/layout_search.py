@@ -32,7 +32,7 @@ from bridge.readers.structure import widths
 from bridge.spec import Box, NamedSpaces
 from bridge.traces import OWN_SOURCE, Trace, read_trace
 
-# A deterministic trace cannot tell a spread from its logarithm, so the graph decides that.
+# No kind here tells std from log_std: a deterministic trace cannot, so the graph decides that.
 _KINDS = ("means-logits", "finished", "means-spreads-logits")
 _ORDER_TESTS = (
     action_order.keys_or_columns,
@@ -41,7 +41,7 @@ _ORDER_TESTS = (
 )
 _SEARCHED_STEPS = 512
 _MOST_LAYOUTS = 400
-# Readings are compared on the trace's observations, scattered by so many times their spread.
+# Two readings are compared on the trace's observations plus noise of this many deviations.
 _SCATTERS = (0.5, 1, 3, 10, 100)
 
 
@@ -175,7 +175,7 @@ def _layouts(
         free = [name for name in names if name not in dict(state).values()]
         for kind in [known.kind] if known.kind else _KINDS:
             needed = sum(map(Layout(kind).width, spaces))
-            # A spread in an output of its own is a guess, since any output of its width would fit.
+            # Any output of the right width would pass for the spreads, so look in one output only.
             most = 2 * len(spaces) if known.kind else 1 if "spreads" in kind else len(spaces)
             subsets = (s for n in range(most) for s in itertools.combinations(free, n + 1))
             fitting = (

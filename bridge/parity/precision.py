@@ -64,7 +64,7 @@ def describe_precision(spec: Spec, trace: Trace) -> str | None:
 
 
 def rounding_effect(policy: Policy, comparison: Comparison) -> RoundingEffect | None:
-    """Replay the trace's start with observations that would have been rounded to the recorded."""
+    """Replay the trace's start with each observation moved as far as rounding may have."""
     observed, acted = _precisions(policy.spec, comparison.trace)
     if not (observed or acted):
         return None

@@ -1,4 +1,4 @@
-"""The numbers inside a local policy that its actions are made from."""
+"""The network's outputs before the rules turn them into actions: means, logits and scores."""
 
 from collections.abc import Sequence
 
@@ -49,7 +49,7 @@ class RawOutputs:
         return None if action.steps else self.numbers(action.reading)
 
     def before(self, op: str, output: str) -> tuple[Expose, Array] | None:
-        """What goes into the last `op` nodes on the way to `output`, and the edit that shows it."""
+        """An edit that exposes the input of the last `op` nodes before `output`, and its values."""
         edit = Expose(f"{output}/before_{op.lower()}", op, "input", output)
         if edit not in self._exposed:
             self._exposed[edit] = self._read([edit.name], edit).get(edit.name)

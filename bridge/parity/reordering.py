@@ -41,7 +41,7 @@ def reordered_actions(spec: Spec, order: Order) -> tuple[Action, ...]:
     by_name = {action.name: action for action in spec.actions}
     actions = [by_name[name] for name in order]
     moves = dict(_moves(spec, actions))
-    # A constant spread was learnt for a column, and stays with it.
+    # A constant log_std was learnt for a column, and stays with it.
     log_stds = {
         (action.earliest.output, column): log_std
         for action in actions

@@ -1,4 +1,4 @@
-"""Running a policy over a fitted trace, in as few calls as its memory allows."""
+"""Running a policy over a trace that `fit` has checked, in as few calls as its memory allows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""A guess about how observations should be made, as a changed trace and as a changed Spec."""
+"""A guess at how the recorded observations must change before the policy takes them.
+
+It is tested as a changed trace, and written for `--fix` as a changed Spec.
+"""
 
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -27,7 +30,7 @@ from bridge.spec import (
 from bridge.spec.labels import labels_of
 from bridge.traces import Trace
 
-# For some of the policy's observations: the recorded ones that make it, flattened and joined.
+# By the name of a policy's observation: the recorded ones, with steps, that are joined to make it.
 Rewiring = Mapping[str, tuple[Part, ...]]
 
 
@@ -115,7 +118,7 @@ def _with_parts(spec: Spec, change: Callable[[Part], Iterable[Part]], **fields: 
 
 
 def _chained(feed: Part, source: Space, shape: Shape, steps: Sequence[EncodingStep]) -> Part:
-    """`feed`, whose result has `shape`, and then `steps`, with moves that undo each other gone."""
+    """`feed`, which gives `shape`, and then `steps`. Reshapes and reorders are merged."""
     if not feed.steps:
         return Part(feed.observation, tuple(steps))
     moves = Reshape | Transpose | Reorder

@@ -30,7 +30,7 @@ Cause = Literal[
     "image_layout", "image_scale", "state_reset", "step_offset", "action_repeat", "sampled",
     "scale", "offset", "sign", "history", "rounding", "other_weights",
 ]  # fmt: skip
-# A guess at a Spec, built on demand because an invalid one raises BridgeError.
+# A guess at a Spec. It is built only when tried, since an invalid one raises BridgeError.
 SpecBuilder = Callable[[], Spec]
 
 SEARCH_SECONDS = 20
@@ -70,7 +70,7 @@ class CauseSearch:
         trace: Fitted to the policy's inputs if it can be. Its actions are `[steps, size]`.
         actual: The policy's actions, or none if it cannot take the trace's observations.
         comparison: None if the trace does not fit.
-        normalizers: Training's statistics, under words that say where they were found.
+        normalizers: Training's statistics, keyed by a phrase that says where they were found.
         rounding: What the trace's precision can explain; None if it has full precision.
         atol: How far a guess may be off: the user's tolerance, and more for `rounding`.
         clues: What was found on the way that names no cause.
@@ -103,7 +103,7 @@ class CauseSearch:
         self.atol = atol + (self.rounding.slack if self.rounding else 0)
 
     def on(self, trace: Trace, policy: Policy | None = None) -> "CauseSearch":
-        """A search on another trace, or with another policy, that ends when this one must."""
+        """A search on another trace, or with another policy, and the same deadline."""
         policy, comparison = policy or self.policy, None
         with unless_refused():
             comparison = compare(policy, trace, self._given_atol)
@@ -196,7 +196,7 @@ class CauseSearch:
         return False
 
     def policy_with(self, build: SpecBuilder) -> LocalPolicy | None:
-        """The model under another Spec; None if that is invalid or no other, or for a server."""
+        """The model under another Spec. None if that is invalid or unchanged, or for a server."""
         with contextlib.suppress(BridgeError):
             if isinstance(self.policy, LocalPolicy) and (spec := build()) != self.spec:
                 return LocalPolicy(self.policy.model, spec)

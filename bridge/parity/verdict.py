@@ -28,7 +28,7 @@ class Verdict:
     """Whether a policy matches a trace, and if not, why.
 
     Attributes:
-        comparison: None if the trace fits the policy only once the finding is allowed for.
+        comparison: None if the trace has the wrong shapes or types, and the finding says why.
         evidence: Leads for a reader, where the cause is unknown.
         warnings: What the trace cannot prove.
     """

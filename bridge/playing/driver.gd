@@ -22,10 +22,10 @@ const _RECORDS_DEMOS := 4
 const _SORTED := 2
 
 var _connection := StreamPeerTCP.new()
-# Nodes are untyped here, since they may be freed. Each PolicyBridge node is under its group.
+# Nodes are untyped here, since they may be freed. PolicyBridge nodes are keyed by agent group.
 var _bridges := {}
 var _sync: Variant
-# An index is a seat.
+# The agent in each seat, and each agent's seat by instance id.
 var _seated := []
 var _seats: Dictionary[int, int] = {}
 var _ticks_left := 0
@@ -87,8 +87,8 @@ static func _silence_bridge(node: Node) -> void:
 	node.set_physics_process(false)
 
 
-## The game may refer to the node, so it stays. Sync's _ready() awaits the scene before it looks
-## for a trainer, and a new instance of its script forgets that.
+## The game may refer to the node, so it is not removed. Its _ready() awaits the scene and then
+## looks for a trainer. Setting its script again cancels that wait.
 static func _silence_sync(node: Node) -> void:
 	var script: Script = node.get_script()
 	var properties := _properties(node)

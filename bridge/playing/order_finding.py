@@ -1,4 +1,4 @@
-"""`--find-order`: a search for promising orders, and a final among them on fresh seeds."""
+"""`--find-order`: a race to find promising orders, then a final among them on fresh seeds."""
 
 import functools
 import itertools
@@ -15,7 +15,7 @@ from bridge.playing.players import Player, PolicyPlayer
 from bridge.playing.scores import Score
 from bridge.playing.successive_halving import MOST_KEYS, SuccessiveHalving
 
-# A try in the search lasts this share of a match.
+# In a race, an order is played for this share of a match's ticks.
 _TRY_SHARE = 1 / 4
 _MOST_FINALS = 4
 # Enough to try every order of six keys.
@@ -109,7 +109,7 @@ class OrderFinder:
         ]
 
     def _final(self, finalists: Sequence[Order], random: Score) -> dict[Order, Score]:
-        """All agents play each order. Those that the leader does not clearly beat play again."""
+        """Play each order with all agents, and again while the best is not clearly ahead of it."""
         scores: dict[Order, Score] = {}
         close = list(finalists)
         for _ in range(_MOST_FINALS):

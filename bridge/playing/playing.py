@@ -74,7 +74,7 @@ def play(game: Game, options: PlayOptions, start_stage: StartStage) -> PlayRepor
 
 
 class _Evaluation:
-    """One call of `play`. A candidate has a policy for each scored role."""
+    """One call of `play`. A candidate is one set of policies to score, one for each role."""
 
     def __init__(
         self, game: Game, options: PlayOptions, start_stage: StartStage, stack: contextlib.ExitStack

@@ -20,7 +20,7 @@ class Score:
 
     @classmethod
     def of_rewards(cls, rewards: Array) -> "Score":
-        """From `[agents, decisions]`. Few agents give more samples by being cut into stretches."""
+        """From `[agents, decisions]`. With few agents, each one's time is cut into samples."""
         stretches = math.ceil(_FEWEST_SAMPLES / len(rewards))
         parts = np.array_split(rewards, stretches, axis=1)
         return cls(np.concatenate([part.sum(axis=1) * stretches for part in parts]))
@@ -40,7 +40,7 @@ class Score:
     def beats(self, other: "Score") -> bool:
         """Welch's one-sided test, at 99.9%."""
         lead, variance = self.mean - other.mean, self._variance + other._variance
-        # Rounding alone must not part two games that pay the same.
+        # Two scores that differ only by rounding are equal.
         if lead <= 1e-6 * max(abs(self.mean), abs(other.mean)):
             return False
         if not variance:

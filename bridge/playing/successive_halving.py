@@ -72,7 +72,7 @@ class SuccessiveHalving:
 
 
 def _kernel(first: Array, second: Array) -> Array:
-    """How alike two orders earn: by each key in the same place, by sets of them, and if equal."""
+    """The covariance of two orders' rewards, which grows with the keys in the same place."""
     keys = first.shape[1]
     in_place = sum(first[:, key, None] == second[None, :, key] for key in range(keys))
     share = np.arange(keys + 1) / keys

@@ -1,4 +1,7 @@
-"""One module for each kind of fault. Each applies its fault and checks that the trace results."""
+"""One module for each kind of fault. Each applies its fault, and checks that this gives the trace.
+
+"The trace's side" is whatever recorded the trace: the trainer, or a game.
+"""
 
 from collections.abc import Callable, Iterator
 

@@ -39,7 +39,7 @@ class ActionEntry(NamedTuple):
         return wording.entry(self.action.name, self.action.space, self.position)
 
     def columns(self, reading: Reading | Columns) -> tuple[int, ...]:
-        """Its share of one of its action's readings."""
+        """The columns of `reading` that this entry is made from."""
         space = self.action.space
         if len(reading.columns) == space.size:
             return (reading.columns[self.position],)
@@ -84,7 +84,7 @@ def _made_of(
     if any(source.steps for source in sources):
         if sources != {action}:
             raise BridgeError("an action's steps cannot be shared with another")
-        # Its steps and its feedback go by the network's order, so the entries move last.
+        # Its steps and its feedback expect the network's order, so reorder in a last step.
         order = Reorder(tuple(entry.position for entry in entries))
         return changed(
             action,

@@ -36,7 +36,7 @@ def keys_or_columns(search: CauseSearch) -> Iterator[Finding]:
 
 
 def _other_key_order(search: CauseSearch) -> Iterator[Finding]:
-    """The outputs cut into actions in another order, which moves widths and kinds as well."""
+    """The outputs split among the actions in another order, even if the actions differ in size."""
     spec = search.spec
     if search.comparison is None or search.raw.output(spec.actions[0].output) is None:
         return
@@ -72,7 +72,7 @@ def _other_branch_order(search: CauseSearch) -> Iterator[Finding]:
 
 
 def _may_fit(search: CauseSearch, action: Action) -> bool:
-    """Whether this reading gives the recorded action, as far as can be told without a run."""
+    """Whether `action` may give the recorded values, judged from the raw outputs alone."""
     output, mask = search.raw.output(action.output), search.trace.masks.get(action.name)
     if output is None or max(action.columns) >= output.shape[1]:
         return False

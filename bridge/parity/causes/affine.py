@@ -57,7 +57,7 @@ def fitted_statistics(search: CauseSearch) -> Iterator[Finding]:
 
 
 def _fit(runner: GuessRunner) -> tuple[Array, Array] | None:
-    """The mean and spread that, taken off each number, give the recorded continuous actions."""
+    """Each number's mean and std, such that normalising gives the recorded continuous actions."""
     search = runner.search
     # A quarter of the steps is held back, so that the finding is confirmed on steps unseen.
     excerpt = runner.excerpt(min(_STEPS, 1 + len(search.trace) * 3 // 4))
@@ -81,7 +81,7 @@ def _fit(runner: GuessRunner) -> tuple[Array, Array] | None:
         differences: Array = joined.reshape(len(guesses), -1) - expected.ravel()
         return differences
 
-    # A nearly linear network fits anything loosely, so the fit must be close for its size too.
+    # A nearly linear network fits anything loosely, so the goal shrinks with the actions.
     goal = min(search.atol, 1e-3 * expected.std(axis=0).max())
     for best in (np.zeros(2 * size), np.concatenate([np.log(spread), centre])):
         for clip in (clip or np.inf for clip in USUAL_CLIPS):

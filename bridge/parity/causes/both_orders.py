@@ -1,4 +1,4 @@
-"""Observations and actions that are both in another order, for one reason."""
+"""One mistake, such as sorted keys, that reorders both the observations and the actions."""
 
 import itertools
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ def keys(search: CauseSearch) -> Iterator[Finding]:
 
 
 def joints(search: CauseSearch) -> Iterator[Finding]:
-    """One order of joints, in an action and in blocks of the observations."""
+    """Joints in another order, alike in an action and in each per-joint block of observations."""
     names = float_vectors(search)
     if not names or len(search.differing) != 1:
         return

@@ -21,7 +21,10 @@ _TINY = 1e-9
 def fitted_draws(
     noise: Array, finish: Callable[[Array], Array], shortfall: Callable[[Array], Array | float]
 ) -> Array:
-    """The draws that `finish` makes of `noise`, scaled until their `shortfall` in error is 1."""
+    """`finish(noise * scale)`, at the scale that makes the draws err as much as the trace does.
+
+    `shortfall` gives the ratio of the trace's error to that of some draws.
+    """
     scale = np.ones(noise.shape[2])
     for _ in range(10):
         scale = (scale * shortfall(finish(noise[:16] * scale))).clip(0, 1e6)

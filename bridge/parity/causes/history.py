@@ -115,7 +115,7 @@ def _other_frames(search: CauseSearch) -> Iterator[Finding]:
 
 
 def _acts_on(search: CauseSearch, frames: list[Array], rows: Array) -> bool:
-    """Whether each row's action follows from a fresh state and the rows that `frames` give it."""
+    """Whether a fresh policy, fed each of `frames` in turn, ends on the actions of `rows`."""
     for some in np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE):
         steps, state = search.trace.take(some), None
         for frame in frames:

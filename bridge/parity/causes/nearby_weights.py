@@ -36,8 +36,8 @@ class WeightsFit(NamedTuple):
     """How well other weights explain the errors.
 
     Attributes:
-        log_odds: Their log-likelihood, less that of normal noise.
-        change: By what share the weights would have to differ; None if they cannot be reached.
+        log_odds: The errors' log-likelihood under other weights, less that under normal noise.
+        change: By what share the weights would have to differ; None if we cannot change them.
     """
 
     log_odds: float
@@ -45,7 +45,7 @@ class WeightsFit(NamedTuple):
 
 
 def fit_weights(policy: Policy, steps: Trace, actual: Named, inputs: Array) -> WeightsFit | None:
-    """`steps` are standalone, with flat `inputs`. None if too few actions are off their bounds."""
+    """Each of `steps` carries its own state. None if too few actions lie inside their bounds."""
     recorded, ours = continuous_columns(policy, steps.actions), continuous_columns(policy, actual)
     is_free = is_off_bounds(policy, recorded) & is_off_bounds(policy, ours) & (recorded != ours)
     rows = np.flatnonzero(is_free.any(axis=1))[:: 1 + is_free.sum() // _MOST_ERRORS]

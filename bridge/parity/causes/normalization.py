@@ -1,4 +1,4 @@
-"""normalization: known statistics, applied once too seldom or once too often."""
+"""normalization: known statistics that were left out, or applied twice."""
 
 from collections.abc import Iterator
 

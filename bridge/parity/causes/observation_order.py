@@ -65,7 +65,7 @@ def _swapped_names(runner: GuessRunner) -> Iterator[Array]:
 
 
 def other_joins(search: CauseSearch) -> Iterator[tuple[str, SpecBuilder]]:
-    """Specs that join their parts in another order, which moves one-hot blocks and history too."""
+    """Specs that concatenate the observations in another order, each after its own steps."""
     spec = search.spec
     ports = observation_inputs(spec).values()
     parts = {part.observation: part for port in ports for part in port.parts}
@@ -92,7 +92,7 @@ def other_joins(search: CauseSearch) -> Iterator[tuple[str, SpecBuilder]]:
 
 
 def other_cuts(runner: GuessRunner) -> Iterator[Array]:
-    """One side joined the observations in one order, and the other cut them in another."""
+    """Orders in which one side concatenated the observations and the other split them wrongly."""
     for order in likely_orders(list(runner.places)):
         joined = np.concatenate([runner.places[name] for name in order])
         yield from (joined, np.argsort(joined))

@@ -1,4 +1,4 @@
-"""Errors that follow a single observed number, which neither noise nor other weights give."""
+"""Whether one observed number is behind the errors. That rules out noise and other weights."""
 
 import numpy as np
 
@@ -15,9 +15,9 @@ _LEFT_BY_ONE_NUMBER = 0.03
 
 
 def follows_one_number(search: CauseSearch, steps: Trace) -> bool:
-    """Whether some change to one observed number, another at each step, undoes the errors.
+    """Whether changing one observed number, by its own amount at each step, undoes the errors.
 
-    If so, that is left as a clue. `steps` are standalone.
+    If so, that is left as a clue. Each of `steps` carries its own state.
     """
     names = float_vectors(search)
     excerpt = steps.take(slice(None, None, 1 + len(steps) // _MOST_STEPS))

@@ -110,7 +110,7 @@ def _repairs(search: CauseSearch, action: Action) -> _Repairs:
 
 
 def _stops_at_a_bound(recorded: Array, actual: Array, box: Box) -> bool:
-    """Whether the trace mostly rests on a bound that it also passes, so that it does clip there."""
+    """Whether the trace mostly stops where the policy clips, so a missing clip is not the fault."""
     for bound, sign in ((box.lows, -1), (box.highs, 1)):
         is_clipped = np.isclose(actual, bound, rtol=0, atol=1e-6)
         beyond = is_clipped & (sign * (recorded - bound) > 1e-6)
@@ -180,7 +180,7 @@ def _input_of_node(search: CauseSearch, action: Action, op: str) -> _RuleInput |
 
 
 def _finished_inputs(box: Box, values: Array) -> Iterator[_RuleInput]:
-    """Finished actions as they are, and as they were before a rescale. No Spec can read these."""
+    """Finished actions, as they are and with a rescale undone. No output holds these."""
     yield _RuleInput(values, ())
     if box.is_bounded and (box.highs > box.lows).all() and (box.low, box.high) != (-1, 1):
         yield _RuleInput(before_rescale(values, box), ("rescale",))
@@ -189,7 +189,7 @@ def _finished_inputs(box: Box, values: Array) -> Iterator[_RuleInput]:
 def _before_a_scaled_clip(
     search: CauseSearch, action: Action, box: Box, words: str
 ) -> _Repair | None:
-    """A graph may clip to +-3 and then divide by 3. To lose the clip, read earlier and rescale."""
+    """A graph may clip to +-3 and divide by 3. To drop that clip, read its input and rescale."""
     recorded = search.trace.actions[action.name]
     if source := _input_of_node(search, action, "Clip"):
         for bounds in fitted_rescales(source.numbers, recorded, box, search.atol):

@@ -129,7 +129,8 @@ class SpacedSteps:
     def softmax_draws(self, action: Action, *, as_often_wrong: bool = False) -> Array | None:
         """Draws from the action's scores, taken as logits unless they add up to one.
 
-        With `as_often_wrong`, the temperature is such that they differ as often as the trace.
+        With `as_often_wrong`, the temperature is fitted so that they miss the policy's choice as
+        often as the trace does.
         """
         scores = action.space.branches and self.raw.scores(action, self.actual[action.name])
         if not scores:

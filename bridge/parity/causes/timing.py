@@ -78,7 +78,7 @@ def _actions_at(search: CauseSearch, actions: Named, rows: Array) -> Named:
 def _holds(
     search: CauseSearch, predicted: Named, known: Array, expected: Named | None = None
 ) -> bool:
-    """Whether the rows that can be `known` match, and are enough to mean something."""
+    """Whether `predicted` is right at the rows marked `known`, and those are enough to tell."""
     predicted = {action.name: predicted[action.name] for action in search.differing}
     if known.sum() * 4 < len(known) or search.differs[known].sum() < 2:
         return False
@@ -115,7 +115,7 @@ def _offset_of_actions(search: CauseSearch) -> int | None:
 
 
 def _offset_of_observations(search: CauseSearch) -> int | None:
-    """With memory or masks that stayed in place, moving observations is not moving actions."""
+    """Replay with only the observations shifted. With memory or masks, that gives new actions."""
     trace = search.trace
     if not (trace.masks or search.spec.state_size):
         return None

@@ -112,7 +112,7 @@ class _UnitFitter:
     def __init__(self, runner: GuessRunner) -> None:
         search = runner.search
         self._search, self._runner = search, runner
-        # Choices must all be used to fit a value. `diagnose` then checks it on half of them.
+        # Choices tell so little that the fit needs them all. `diagnose` repeats it on half.
         steps = _MOST_STEPS if search.has_only_choices else min(48, len(search.trace) // 2)
         self._excerpt = self._runner.excerpt(max(1, steps))
         self._values = self._runner.values(search.trace)

@@ -55,7 +55,7 @@ def other_weights(search: CauseSearch) -> Iterator[Finding]:
 
 
 def _moves_every_number(search: CauseSearch, steps: SpacedSteps) -> bool:
-    """Whether each action is off at most steps, stays close, and is not just ours reshaped.
+    """Whether each action is off at most steps, stays close, and is no mere curve of ours.
 
     A curve such as tanh keeps the order of an action's values, and other weights do not.
     """
@@ -78,7 +78,7 @@ def _flips_choices(search: CauseSearch, steps: SpacedSteps) -> bool:
         return False
     if not any(_flips_close_calls(steps, action) for action in search.differing):
         return False
-    # Any fault changes the close calls first, so no more may change than other weights change.
+    # Any fault flips the close calls first. So also check that other weights flip this many.
     rows = slice(None, None, 1 + len(steps.trace) // _MOST_STEPS)
     some = steps.trace.take(rows)
     if (others := with_other_weights(search.policy, some)) is None:
