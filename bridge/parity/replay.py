@@ -10,7 +10,9 @@ from bridge.arrays import Array
 from bridge.checking import Batch
 from bridge.parity.episodes import Runs, is_sequential
 from bridge.parity.fitting import flat
+from bridge.parity.tolerance import is_continuous
 from bridge.policy import Policy
+from bridge.spec import Spec
 from bridge.traces import Trace
 
 Named = dict[str, Array]
@@ -67,6 +69,11 @@ def standalone(policy: Policy, trace: Trace, rows: Array) -> Trace:
         if block.state is not None:
             states[places[block.rows][wanted]] = block.state[wanted]
     return replace(chosen, state=states)
+
+
+def continuous_columns(spec: Spec, actions: Named) -> Array:
+    """The continuous actions side by side."""
+    return np.hstack([flat(actions[a.name]) for a in spec.actions if is_continuous(a)])
 
 
 def tiled(trace: Trace, copies: int) -> Trace:

@@ -11,9 +11,9 @@ from bridge.normalizers import normalizer
 from bridge.parity.causes import units
 from bridge.parity.causes.normalization import ADVICE, USUAL_CLIPS
 from bridge.parity.guessing import GuessRunner, float_vectors
+from bridge.parity.replay import continuous_columns
 from bridge.parity.rewiring import try_rewiring
 from bridge.parity.search import CauseSearch, Finding
-from bridge.parity.tolerance import is_continuous
 from bridge.spec import Part
 
 _MOST_NUMBERS = 64
@@ -61,9 +61,8 @@ def _fit(runner: GuessRunner) -> tuple[Array, Array] | None:
     search = runner.search
     # A quarter of the steps is held back, so that the finding is confirmed on steps unseen.
     excerpt = runner.excerpt(min(_STEPS, 1 + len(search.trace) * 3 // 4))
-    names = [action.name for action in search.spec.actions if is_continuous(action)]
     values = runner.values(excerpt).astype(float)
-    expected = np.hstack([excerpt.actions[name] for name in names])
+    expected = continuous_columns(search.spec, excerpt.actions)
     centre, size = values.mean(axis=0), runner.size
     varies = values.std(axis=0) > 0
     spread = np.where(varies, values.std(axis=0), 1)
@@ -77,7 +76,7 @@ def _fit(runner: GuessRunner) -> tuple[Array, Array] | None:
         actions = runner.run(excerpt, normalised.clip(-clip, clip))
         if actions is None:
             return np.full((len(guesses), expected.size), np.nan)
-        joined = np.hstack([actions[name] for name in names])
+        joined = continuous_columns(search.spec, actions)
         differences: Array = joined.reshape(len(guesses), -1) - expected.ravel()
         return differences
 

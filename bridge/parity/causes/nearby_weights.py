@@ -15,7 +15,7 @@ from bridge.lowering import Builder, Feeds, UnforeseenGraphError, lower
 from bridge.models.sessions import open_session, run_session
 from bridge.parity.causes.draws import similarities
 from bridge.parity.fitting import flat
-from bridge.parity.replay import Named
+from bridge.parity.replay import Named, continuous_columns
 from bridge.parity.tolerance import is_continuous
 from bridge.policy import Policy
 from bridge.spec import Box
@@ -46,7 +46,7 @@ class WeightsFit(NamedTuple):
 
 def fit_weights(policy: Policy, steps: Trace, actual: Named, inputs: Array) -> WeightsFit | None:
     """Each of `steps` carries its own state. None if too few actions lie inside their bounds."""
-    recorded, ours = continuous_columns(policy, steps.actions), continuous_columns(policy, actual)
+    recorded, ours = (continuous_columns(policy.spec, a) for a in (steps.actions, actual))
     is_free = is_off_bounds(policy, recorded) & is_off_bounds(policy, ours) & (recorded != ours)
     rows = np.flatnonzero(is_free.any(axis=1))[:: 1 + is_free.sum() // _MOST_ERRORS]
     places, columns = (axis[: 2 * _MOST_ERRORS] for axis in np.nonzero(is_free[rows]))
@@ -59,7 +59,7 @@ def fit_weights(policy: Policy, steps: Trace, actual: Named, inputs: Array) -> W
         values, vectors = np.linalg.eigh(kernel[places][:, places] * (columns[:, None] == columns))
         covariance = vectors * values.clip(0) @ vectors.T
     else:
-        moves = continuous_columns(policy, results).reshape(-1, *ours[rows].shape) - ours[rows]
+        moves = continuous_columns(policy.spec, results).reshape(-1, *ours[rows].shape) - ours[rows]
         moves = moves[:, places, columns]
         covariance = moves.T @ moves / len(moves)
     variances = np.diag(covariance) + 1e-3 * np.diag(covariance).mean() + 1e-30
@@ -76,11 +76,6 @@ def fit_weights(policy: Policy, steps: Trace, actual: Named, inputs: Array) -> W
         for share in _UNEXPLAINED
     )
     return WeightsFit(as_weights - as_noise, None if results is None else _CHANGE * scale)
-
-
-def continuous_columns(policy: Policy, actions: Named) -> Array:
-    """The continuous actions side by side."""
-    return np.hstack([flat(actions[a.name]) for a in policy.spec.actions if is_continuous(a)])
 
 
 def is_off_bounds(policy: Policy, values: Array) -> Array:

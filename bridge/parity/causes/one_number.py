@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bridge.parity.causes.nearby_weights import continuous_columns
 from bridge.parity.guessing import GuessRunner, float_vectors
+from bridge.parity.replay import continuous_columns
 from bridge.parity.search import CauseSearch
 from bridge.parity.wording import entry
 from bridge.traces import Trace
@@ -21,7 +21,7 @@ def follows_one_number(search: CauseSearch, steps: Trace) -> bool:
     """
     names = float_vectors(search)
     excerpt = steps.take(slice(None, None, 1 + len(steps) // _MOST_STEPS))
-    recorded = continuous_columns(search.policy, excerpt.actions)
+    recorded = continuous_columns(search.spec, excerpt.actions)
     if not names or recorded.shape[1] < 2:
         return False
     runner = GuessRunner(search, names)
@@ -30,7 +30,7 @@ def follows_one_number(search: CauseSearch, steps: Trace) -> bool:
     versions = np.concatenate([values[None], values + nudges, values - nudges])
     if (actions := runner.run(excerpt, versions)) is None:
         return False
-    results = continuous_columns(search.policy, actions).reshape(len(versions), *recorded.shape)
+    results = continuous_columns(search.spec, actions).reshape(len(versions), *recorded.shape)
     errors, effects = recorded - results[0], np.subtract(*np.split(results[1:], 2))
     sizes = np.sqrt((errors**2).mean(axis=0)) + search.atol
     errors, effects = errors / sizes, effects / sizes

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from bridge.parity.causes import masks
-from bridge.parity.causes.nearby_weights import (
-    continuous_columns,
-    is_off_bounds,
-    with_other_weights,
-)
+from bridge.parity.causes.nearby_weights import is_off_bounds, with_other_weights
 from bridge.parity.causes.one_number import follows_one_number
 from bridge.parity.causes.sampling import SpacedSteps, has_enough_differences
 from bridge.parity.evidence import correlation, out_of_range
 from bridge.parity.raw_outputs import gaps_to_best
+from bridge.parity.replay import continuous_columns
 from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.tolerance import apart, is_continuous
 from bridge.spec import Action
@@ -59,9 +56,8 @@ def _moves_every_number(search: CauseSearch, steps: SpacedSteps) -> bool:
 
     A curve such as tanh keeps the order of an action's values, and other weights do not.
     """
-    recorded, actual = (
-        continuous_columns(search.policy, v) for v in (steps.trace.actions, steps.actual)
-    )
+    recorded = continuous_columns(search.spec, steps.trace.actions)
+    actual = continuous_columns(search.spec, steps.actual)
     is_free = is_off_bounds(search.policy, actual)
     free, moved = is_free.sum(axis=0), (is_free & apart(recorded, actual, search.atol / 10)).sum(0)
     in_order = np.take_along_axis(recorded, actual.argsort(axis=0), axis=0)
