@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bridge.drift import diagnose
 from bridge.errors import BridgeError, listing
 from bridge.local_policy import LocalPolicy
 from bridge.parity.fixing import write_fix
@@ -113,8 +114,6 @@ class _Evaluation:
             report = self._report(self._play_candidates(trace, baselines))
             report.notes += self._doubts_about_order(is_good=report.ok)
         if self._reference and trace:
-            from bridge.drift import diagnose
-
             policy = self._first_policies[self._roles[0]]
             report.drift = diagnose(policy, read_trace(trace), self._reference)
         return report

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from bridge.drift import Diagnosis
 from bridge.playing.order_finding import Standings
 from bridge.playing.scores import Score
-
-if TYPE_CHECKING:
-    from bridge.drift import Diagnosis
 
 
 @dataclass
@@ -34,7 +32,7 @@ class PlayReport:
     standings: Standings | None = None
     sidecar: Path | None = None
     trace: Path | None = None
-    drift: "Diagnosis | None" = None
+    drift: Diagnosis | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
