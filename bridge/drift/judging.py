@@ -173,9 +173,8 @@ def _place_surplus(judgement: Judgement, search: FaultSearch, game: Playthrough)
     """Where a vector of the wrong length has its extra number, or lacks one."""
     name, extra = next(iter(game.surplus.items()))
     places = game.numbering.places[name]
-    trials = search.ranked(
-        Fault.rotation(places[start:], extra) for start in range(len(places) - 1)
-    )
+    rotations = (Fault.rotation(places[start:], extra) for start in range(len(places) - 1))
+    trials = search.ranked(rotations)
     best = trials[0] if trials and trials[0].merit > 0 else None
     finding = wrong_size(game, best.fault.rows[0] if best else places[-1])
     return replace(judgement, finding=finding, proven=best)

@@ -118,18 +118,10 @@ def _finding_for(
     entries: dict[str, list[ActionEntry]] = {}
     for target, source in moves.items():
         entries.setdefault(target.action.name, []).append(source)
-    drafts = (
-        partial(
-            with_entries_moved,
-            search.spec,
-            entries,
-            bounds_follow=bounds_follow,
-            masks_follow=follow,
-        )
-        for follow in (True, False)
-    )
+    draft = partial(with_entries_moved, search.spec, entries, bounds_follow=bounds_follow)
+    fix = search.verified(partial(draft, masks_follow=True), partial(draft, masks_follow=False))
     explanation = f"In the trace, {first_few(moved)}."
-    return Finding("action_order", explanation, _ADVICE, search.verified(*drafts))
+    return Finding("action_order", explanation, _ADVICE, fix)
 
 
 def _raw_boxes(search: CauseSearch) -> Array | None:

@@ -62,9 +62,7 @@ def clip_tanh_or_rescale(search: CauseSearch) -> Iterator[Finding]:
         return
     found = {action.name: _repairs(search, action) for action in search.differing}
     for action in search.differing:
-        found[action.name] = found[action.name] or _with_borrowed_bounds(
-            search, action, found.values()
-        )
+        found[action.name] = found[action.name] or _borrow_bounds(search, action, found.values())
     for cause, advice in _ADVICE.items():
         if all(cause in repairs for repairs in found.values()):
             chosen = {name: repairs[cause] for name, repairs in found.items()}
@@ -95,7 +93,7 @@ def _repairs(search: CauseSearch, action: Action) -> _Repairs:
             worded = change._replace(words=f"{subject} {change.words}")
             found[change.cause] = _Repair(source, worded)
 
-    for source in (*_readable_inputs(search, action, box, actual), *_finished_inputs(box, actual)):
+    for source in (*_raw_inputs(search, action, box, actual), *_finished_inputs(box, actual)):
         for change in rule_changes(source.numbers, source.rules, box, recorded, search.atol):
             keep(source, change, recorded, "the trace's side")
     # If the policy's extra rule is hidden in its graph, apply that rule to the trace instead.
@@ -120,9 +118,7 @@ def _stops_at_a_bound(recorded: Array, actual: Array, box: Box) -> bool:
     return False
 
 
-def _with_borrowed_bounds(
-    search: CauseSearch, action: Action, others: Iterable[_Repairs]
-) -> _Repairs:
+def _borrow_bounds(search: CauseSearch, action: Action, others: Iterable[_Repairs]) -> _Repairs:
     """Try another action's bounds, for one that varies too little to fit its own."""
     own, recorded = _own_input(search, action), search.trace.actions[action.name]
     for _, change in (repair for repairs in others for repair in repairs.values()):
@@ -150,9 +146,7 @@ def _own_input(search: CauseSearch, action: Action) -> _RuleInput | None:
     return None if numbers is None else _RuleInput(numbers, action.rules, action.reading)
 
 
-def _readable_inputs(
-    search: CauseSearch, action: Action, box: Box, actual: Array
-) -> list[_RuleInput]:
+def _raw_inputs(search: CauseSearch, action: Action, box: Box, actual: Array) -> list[_RuleInput]:
     """The action's own numbers, and those before a Tanh or a Clip inside the graph."""
     if not (own := _own_input(search, action)):
         return []
