@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+NamedArrays = dict[str, Array]
 
 
 def to_plain(array: Array) -> Any:

@@ -8,10 +8,10 @@ import numpy as np
 from bridge.arrays import Array
 from bridge.drift.motion import Motion, choose_steps
 from bridge.drift.numbering import Numbering
-from bridge.parity.episodes import Runs
 from bridge.parity.fitting import check_names, flat, shaped
 from bridge.spec import Observation, Spec
 from bridge.traces import Trace
+from bridge.traces.episodes import Runs
 
 LEAST_STEPS = 20
 _MOST_STEPS = 4000  # more do not improve the fit

@@ -15,13 +15,13 @@ from bridge.exporting.modules import draft_module
 from bridge.exporting.options import Options
 from bridge.exporting.recording import leaf_values
 from bridge.exporting.torch_graphs import Draft
-from bridge.parity.episodes import Runs
 from bridge.readers.arguments import Leaves
 from bridge.readers.load_arguments import LoadArguments
 from bridge.readers.rllib_spaces import sorted_keys
 from bridge.spec import NamedSpaces
 from bridge.spec.gym_spaces import from_gym
 from bridge.traces import Trace
+from bridge.traces.episodes import Runs
 
 # The trainer's own deterministic actions for one episode's observations, in Gymnasium's form.
 Player = Callable[[list[Any]], Sequence[Any]]

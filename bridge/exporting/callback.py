@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from bridge.arrays import Array
+from bridge.arrays import Array, NamedArrays
 from bridge.errors import BridgeError
 from bridge.exporting.destination import keep_a_copy
 from bridge.exporting.libraries import quietly
@@ -17,8 +17,6 @@ from bridge.exporting.options import Options
 from bridge.exporting.stages import Normalizing, Stacking, Transposing, by_key
 from bridge.exporting.trainer import Trainer
 from bridge.traces import Trace, write_trace
-
-Named = dict[str, Array]
 
 
 class TraceCallback(BaseCallback):
@@ -34,7 +32,7 @@ class TraceCallback(BaseCallback):
         with quietly():
             self._trainer = Trainer(self.model, self._options)
         agents = self.training_env.num_envs
-        self._ticks: deque[Named] = deque(maxlen=-(-self._steps // agents))
+        self._ticks: deque[NamedArrays] = deque(maxlen=-(-self._steps // agents))
         self._waiting = self._tick(self.model._last_obs, np.ones(agents, bool))
 
     def _on_step(self) -> bool:
@@ -60,7 +58,7 @@ class TraceCallback(BaseCallback):
         keep_a_copy(self._path, "already existed")
         write_trace(self._path, replace(unanswered, actions=actions))
 
-    def _tick(self, seen: Any, fresh: Array) -> Named:
+    def _tick(self, seen: Any, fresh: Array) -> NamedArrays:
         """The columns of one step of every environment, with each stage undone."""
         values = by_key(seen)
         for stage in reversed(self._trainer.pipeline.stages):

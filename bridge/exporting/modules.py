@@ -33,7 +33,6 @@ from bridge.exporting.torch_graphs import (
 )
 from bridge.files import StrPath
 from bridge.models import OnnxModel
-from bridge.parity.episodes import Runs
 from bridge.readers.layout import read_layout
 from bridge.readers.load_arguments import LoadArguments
 from bridge.spec import (
@@ -51,6 +50,7 @@ from bridge.spec import (
     StateInput,
 )
 from bridge.traces import Trace
+from bridge.traces.episodes import Runs
 
 
 def draft_torchscript(path: StrPath, options: Options) -> Draft:

@@ -12,7 +12,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import StackedObservations, VecTransposeImage
 from torch.utils.hooks import RemovableHandle
 
-from bridge.arrays import Array
+from bridge.arrays import Array, NamedArrays
 from bridge.errors import BridgeError, first_line
 from bridge.exporting.stages import (
     LONE,
@@ -24,8 +24,6 @@ from bridge.exporting.stages import (
     by_key,
 )
 
-Named = dict[str, Array]
-
 _STEPS_AT_ONCE = 256
 _FORBIDDEN = -1e8
 
@@ -33,7 +31,7 @@ _FORBIDDEN = -1e8
 def predict(
     model: BaseAlgorithm,
     pipeline: Pipeline,
-    observations: Named,
+    observations: NamedArrays,
     episodes: list[Array],
     masks: Array | None = None,
 ) -> Array:
@@ -59,7 +57,7 @@ def predict(
     return np.concatenate(answers)[np.argsort(np.concatenate(episodes))]
 
 
-def _decide(model: BaseAlgorithm, seen: Named, state: Any, masks: Array | None) -> Any:
+def _decide(model: BaseAlgorithm, seen: NamedArrays, state: Any, masks: Array | None) -> Any:
     obs = seen if isinstance(model.observation_space, gym.Dict) else seen[LONE]
     if isinstance(model, MaskablePPO):
         return model.predict(obs, deterministic=True, action_masks=masks)
@@ -80,8 +78,8 @@ def _forbid(model: BaseAlgorithm, allowed: Array) -> RemovableHandle:
 
 
 def _as_the_network_sees(
-    pipeline: Pipeline, observations: Named, rows: Array, at_once: int
-) -> Iterator[tuple[Array, Named]]:
+    pipeline: Pipeline, observations: NamedArrays, rows: Array, at_once: int
+) -> Iterator[tuple[Array, NamedArrays]]:
     """One episode through SB3's own wrappers, some steps at a time to bound the memory."""
     stacks, spaces = {}, pipeline.spaces
     for position, stage in enumerate(pipeline.stages):
@@ -116,6 +114,6 @@ def _stacked(stack: StackedObservations[Any], frames: Array) -> Array:
     return np.concatenate(rows)
 
 
-def _normalized(stage: Normalizing, values: Named) -> Named:
+def _normalized(stage: Normalizing, values: NamedArrays) -> NamedArrays:
     is_dict = isinstance(stage.wrapper.observation_space, gym.Dict)
     return by_key(stage.wrapper.normalize_obs(values if is_dict else values[LONE]))

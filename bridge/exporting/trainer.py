@@ -18,11 +18,11 @@ from bridge.exporting.options import Options
 from bridge.exporting.pipeline import find_pipeline
 from bridge.exporting.stages import LONE, Stacking, members, shapes
 from bridge.exporting.torch_graphs import frozen_copy
-from bridge.parity.episodes import Runs
 from bridge.parity.fitting import flat, shaped
 from bridge.spec import Box, MultiBinary, NamedSpaces, Space
 from bridge.spec.gym_spaces import from_gym, to_gym
 from bridge.traces import Trace
+from bridge.traces.episodes import Runs
 
 
 class Trainer:

@@ -14,12 +14,12 @@ from bridge.parity.causes import (
     units,
 )
 from bridge.parity.comparison import Comparison
-from bridge.parity.episodes import Runs, is_sequential
 from bridge.parity.guessing import float_vectors
 from bridge.parity.replay import Progress, standalone
 from bridge.parity.search import Cause, CauseSearch, Finding
 from bridge.parity.tolerance import misses
 from bridge.traces import Trace
+from bridge.traces.episodes import Runs, is_sequential
 
 _EXCERPT_STEPS = 2048
 _SCATTERED_DIFFERENCES = 256

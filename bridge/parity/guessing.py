@@ -8,13 +8,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bridge.arrays import Array
-from bridge.parity.episodes import Runs, is_sequential
+from bridge.arrays import Array, NamedArrays
 from bridge.parity.fitting import fit_inputs, flat
-from bridge.parity.replay import Named, replay, tiled
+from bridge.parity.replay import replay, tiled
 from bridge.parity.search import CauseSearch, unless_refused
 from bridge.spec import Box, Space
 from bridge.traces import Trace
+from bridge.traces.episodes import Runs, is_sequential
 
 _Label = TypeVar("_Label")
 _Guess = TypeVar("_Guess")
@@ -84,7 +84,7 @@ class GuessRunner:
         """The recorded numbers, `[steps, size]`."""
         return np.hstack([flat(excerpt.observations[name]) for name in self.spaces])
 
-    def run(self, excerpt: Trace, versions: Array) -> Named | None:
+    def run(self, excerpt: Trace, versions: Array) -> NamedArrays | None:
         """The actions, `[versions * steps, size]`, for `versions` of the excerpt's values."""
         search, copies = self.search, tiled(excerpt, len(versions))
         observations = copies.observations | self.split(versions.reshape(len(copies), -1))
@@ -136,7 +136,7 @@ class GuessRunner:
                 errors[start + valid] = self._errors(excerpt, actions).reshape(len(valid), -1)
         return errors
 
-    def _errors(self, excerpt: Trace, actions: Named) -> Array:
+    def _errors(self, excerpt: Trace, actions: NamedArrays) -> Array:
         copies = len(next(iter(actions.values()))) // len(excerpt)
         expected = {name: np.tile(excerpt.actions[name], (copies, 1)) for name in actions}
         gaps = sum(
@@ -148,7 +148,7 @@ class GuessRunner:
         errors: Array = gaps * self.search.wrong_steps(expected, actions)
         return errors
 
-    def split(self, values: Array) -> Named:
+    def split(self, values: Array) -> NamedArrays:
         """Joined numbers, cut into the observations that the policy takes."""
         ends = np.cumsum([space.size for space in self.spaces.values()])
         return dict(zip(self.spaces, np.split(values, ends[:-1], axis=-1), strict=True))

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bridge.arrays import Array
+from bridge.arrays import Array, NamedArrays
 from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
 from bridge.lowering.evaluation import run_rules
-from bridge.parity.replay import Named, replay
+from bridge.parity.replay import replay
 from bridge.policy import Policy
 from bridge.spec import Action, Expose, Extra, Reading, Rule, Space
 from bridge.traces import Trace
@@ -23,7 +23,7 @@ class RawOutputs:
     def __init__(self, policy: Policy, trace: Trace) -> None:
         self._policy, self._trace = policy, trace
         self._variants: dict[tuple[object, ...], LocalPolicy] = {}
-        self._outputs: Named | None = None
+        self._outputs: NamedArrays | None = None
         self._exposed: dict[Expose, Array | None] = {}
 
     def on(self, trace: Trace) -> "RawOutputs":
@@ -85,7 +85,7 @@ class RawOutputs:
             return None
         return np.hstack([found[1][:, owners == column] for column in action.columns])
 
-    def _read(self, outputs: Sequence[str], *edits: Expose) -> Named:
+    def _read(self, outputs: Sequence[str], *edits: Expose) -> NamedArrays:
         policy = self._policy
         if not isinstance(policy, LocalPolicy):
             return {}

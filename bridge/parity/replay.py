@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bridge.arrays import Array
+from bridge.arrays import Array, NamedArrays
 from bridge.checking import Batch
-from bridge.parity.episodes import Runs, is_sequential
 from bridge.parity.fitting import flat
 from bridge.parity.tolerance import is_continuous
 from bridge.policy import Policy
 from bridge.spec import Spec
 from bridge.traces import Trace
+from bridge.traces.episodes import Runs, is_sequential
 
-Named = dict[str, Array]
 # Called with the number of steps done since the last call.
 Progress = Callable[[int], None]
 # Called with words for a stage of the work, and its number of steps if that is known.
@@ -35,7 +34,7 @@ class ReplayBlock(NamedTuple):
 
     rows: Array
     state: Array | None
-    results: Named
+    results: NamedArrays
 
     def standalone(self, trace: Trace, wanted: Array) -> Trace:
         """The rows that `wanted` marks, each with its own state, so that none needs another."""
@@ -45,9 +44,9 @@ class ReplayBlock(NamedTuple):
 
 def replay(
     policy: Policy, trace: Trace, *, seed: int | None = None, extras: Sequence[str] = ()
-) -> Named:
+) -> NamedArrays:
     """The policy's actions, or else its `extras`, each as `[steps, size]`."""
-    results: Named = {}
+    results: NamedArrays = {}
     for block in blocks(policy, trace, seed=seed, extras=extras):
         for name, values in block.results.items():
             if name not in results:
@@ -71,7 +70,7 @@ def standalone(policy: Policy, trace: Trace, rows: Array) -> Trace:
     return replace(chosen, state=states)
 
 
-def continuous_columns(spec: Spec, actions: Named) -> Array:
+def continuous_columns(spec: Spec, actions: NamedArrays) -> Array:
     """The continuous actions side by side."""
     return np.hstack([flat(actions[a.name]) for a in spec.actions if is_continuous(a)])
 

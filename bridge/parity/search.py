@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from bridge.arrays import Array
+from bridge.arrays import Array, NamedArrays
 from bridge.errors import BridgeError
 from bridge.local_policy import LocalPolicy
 from bridge.normalizers import Normalizers
@@ -19,7 +19,7 @@ from bridge.parity.comparison import Comparison, compare
 from bridge.parity.fitting import MISMATCH, check_names, fit, fit_inputs, flat
 from bridge.parity.precision import rounding_effect
 from bridge.parity.raw_outputs import RawOutputs
-from bridge.parity.replay import Named, Progress, replay
+from bridge.parity.replay import Progress, replay
 from bridge.parity.tolerance import is_continuous, misses
 from bridge.policy import Policy
 from bridge.spec import Action, Spec
@@ -88,7 +88,7 @@ class CauseSearch:
         self.spaces = self.spec.observation_spaces.leaves
         self.comparison, self.normalizers = comparison, normalizers
         self.clues: list[str] = []
-        self.actual: Named = {}
+        self.actual: NamedArrays = {}
         # CPU time, so that a busy machine gives the same answer.
         self._deadline = time.process_time() + SEARCH_SECONDS
         if comparison:
@@ -159,7 +159,7 @@ class CauseSearch:
             self.clues.append(clue)
         return clue not in self.clues
 
-    def wrong_steps(self, expected: Named, predicted: Named) -> Array:
+    def wrong_steps(self, expected: NamedArrays, predicted: NamedArrays) -> Array:
         """For each row, whether any of the predicted actions is not the expected one."""
         wrong = [
             misses(action, expected[action.name], flat(predicted[action.name]), self.atol).any(1)

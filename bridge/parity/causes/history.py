@@ -10,11 +10,11 @@ from msgspec.structs import replace as changed
 
 from bridge.arrays import Array
 from bridge.parity.causes.observation_order import try_orders
-from bridge.parity.episodes import Runs
 from bridge.parity.guessing import GuessRunner, climb, float_vectors
 from bridge.parity.rewiring import with_inputs
 from bridge.parity.search import CauseSearch, Finding
 from bridge.spec import EncodingStep, History, ObservationInput, Part
+from bridge.traces.episodes import Runs
 
 _ADVICE = (
     "Stack past frames as training did: in the same order, and with the same stand-in, zeros or "

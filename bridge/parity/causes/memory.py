@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.parity.episodes import Runs
 from bridge.parity.search import CauseSearch, Finding
 from bridge.parity.wording import first_few
 from bridge.traces import Trace
+from bridge.traces.episodes import Runs
 
 _ADVICE = (
     "Keep one state for each agent: pass each step's state into that agent's next step, and set "

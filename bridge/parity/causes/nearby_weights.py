@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from bridge.arrays import Array
+from bridge.arrays import Array, NamedArrays
 from bridge.local_policy import LocalPolicy
 from bridge.lowering import Builder, Feeds, UnforeseenGraphError, lower
 from bridge.models.sessions import open_session, run_session
 from bridge.parity.causes.draws import similarities
 from bridge.parity.fitting import flat
-from bridge.parity.replay import Named, continuous_columns
+from bridge.parity.replay import continuous_columns
 from bridge.parity.tolerance import is_continuous
 from bridge.policy import Policy
 from bridge.spec import Box
@@ -44,7 +44,9 @@ class WeightsFit(NamedTuple):
     change: float | None
 
 
-def fit_weights(policy: Policy, steps: Trace, actual: Named, inputs: Array) -> WeightsFit | None:
+def fit_weights(
+    policy: Policy, steps: Trace, actual: NamedArrays, inputs: Array
+) -> WeightsFit | None:
     """Each of `steps` carries its own state. None if too few actions lie inside their bounds."""
     recorded, ours = (continuous_columns(policy.spec, a) for a in (steps.actions, actual))
     is_free = is_off_bounds(policy, recorded) & is_off_bounds(policy, ours) & (recorded != ours)
@@ -91,7 +93,7 @@ def _likelihood(errors: Array, covariance: Array) -> tuple[float, float]:
     return float(log_likelihood), float(np.sqrt(factor))
 
 
-def with_other_weights(policy: Policy, steps: Trace) -> Named | None:
+def with_other_weights(policy: Policy, steps: Trace) -> NamedArrays | None:
     """The actions of many networks near the policy's, each as `[networks * steps, size]`."""
     if not isinstance(policy, LocalPolicy):
         return None

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bridge.arrays import Array
+from bridge.arrays import Array, NamedArrays
 from bridge.errors import listing
 from bridge.lowering.evaluation import run_rules
 from bridge.parity.causes import masks
@@ -15,7 +15,7 @@ from bridge.parity.causes.one_number import follows_one_number
 from bridge.parity.causes.rule_changes import before_rescale
 from bridge.parity.evidence import is_shuffled, out_of_range
 from bridge.parity.fitting import flat
-from bridge.parity.replay import Named, replay, standalone, tiled
+from bridge.parity.replay import replay, standalone, tiled
 from bridge.parity.search import CauseSearch, Finding, unless_refused
 from bridge.parity.tolerance import is_continuous
 from bridge.spec import Action, Box, Rule, Space
@@ -87,7 +87,7 @@ class SpacedSteps:
         self.inputs = inputs[:, :: 1 + inputs.shape[1] // _MOST_INPUTS]
 
     @cached_property
-    def own_draws(self) -> Named | None:
+    def own_draws(self) -> NamedArrays | None:
         """For each action, `[draws, steps, size]`; None if the policy cannot sample."""
         size = sum(column.size for column in self.trace.columns.values())
         copies = tiled(self.trace, max(1, min(DRAWS, _NUMBERS_AT_ONCE // size)))

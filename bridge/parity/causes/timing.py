@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bridge.arrays import Array
-from bridge.parity.episodes import Runs, is_sequential
-from bridge.parity.replay import Named, replay
+from bridge.arrays import Array, NamedArrays
+from bridge.parity.replay import replay
 from bridge.parity.search import CauseSearch, Finding
 from bridge.traces import Trace
+from bridge.traces.episodes import Runs, is_sequential
 
 _LONGEST_OFFSET = 64
 _LONGEST_REPLAYED_OFFSET = 3
@@ -71,12 +71,12 @@ def _groupings(trace: Trace) -> Iterator[Runs]:
         yield Runs.of_file(trace)
 
 
-def _actions_at(search: CauseSearch, actions: Named, rows: Array) -> Named:
+def _actions_at(search: CauseSearch, actions: NamedArrays, rows: Array) -> NamedArrays:
     return {action.name: actions[action.name][rows] for action in search.differing}
 
 
 def _holds(
-    search: CauseSearch, predicted: Named, known: Array, expected: Named | None = None
+    search: CauseSearch, predicted: NamedArrays, known: Array, expected: NamedArrays | None = None
 ) -> bool:
     """Whether `predicted` is right at the rows marked `known`, and those are enough to tell."""
     predicted = {action.name: predicted[action.name] for action in search.differing}
@@ -132,7 +132,7 @@ def _offset_of_observations(search: CauseSearch) -> int | None:
 
 
 def _schedules(
-    search: CauseSearch, runs: Runs, actions: Named
+    search: CauseSearch, runs: Runs, actions: NamedArrays
 ) -> Iterator[tuple[int, Array, Array]]:
     """Each period that fits the steps at which `actions` change.
 
@@ -153,7 +153,7 @@ def _schedules(
         yield period, *runs.at(runs.time - (runs.time - phases[runs.run]) % period)
 
 
-def _deciding_only_at(search: CauseSearch, decided: Array) -> Named:
+def _deciding_only_at(search: CauseSearch, decided: Array) -> NamedArrays:
     """The held actions of a policy whose memory moves on only when it decides."""
     rows, places = np.unique(decided, return_inverse=True)
     episodes = Runs.of_episodes(search.trace).run[rows]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bridge.arrays import Array
-from bridge.traces import Trace
+from bridge.traces.trace import Trace
 
 
 @dataclass(frozen=True, eq=False)
