@@ -46,12 +46,12 @@ def build(command: list[str], folder: Path) -> None:
     try:
         done = _run(command, folder)
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise BridgeError(f"{command[0]} could not build the compiled policy: {error}") from None
+        raise BridgeError(f"{command[0]} could not build the generated code: {error}") from None
     if done.returncode:
         raise_if_disk_is_full(done.stdout)
         lines = done.stdout.strip().splitlines()
         gist = next((line for line in lines if "error" in line), " ".join(lines[-3:]))
-        raise BridgeError(f"{command[0]} could not build the compiled policy: {gist[:400]}")
+        raise BridgeError(f"{command[0]} could not build the generated code: {gist[:400]}")
 
 
 def raise_if_disk_is_full(output: str) -> None:
