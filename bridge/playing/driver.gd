@@ -85,6 +85,13 @@ func _on_node_added(node: Node) -> void:
 static func _silence_bridge(node: Node) -> void:
 	node.set(&"_sync", null)
 	node.set_physics_process(false)
+	# A game may wait for this signal, and connect to it only after the node is ready.
+	_announce_policy.call_deferred(node)
+
+
+static func _announce_policy(node: Variant) -> void:
+	if is_instance_valid(node):
+		node.policy_loaded.emit(node.model_path.get_file().get_basename())
 
 
 ## The game may refer to the node, so it is not removed. Its _ready() awaits the scene and then

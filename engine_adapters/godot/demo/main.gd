@@ -8,13 +8,13 @@ const _SECONDS_APART := 0.55
 const _REST_SECONDS := 0.4
 const _STARS := 90
 
+var _landers: Array[Lander] = []
 var _episodes := 0
 var _finished := 0
 var _landed := 0
 
 @onready var _bridge: Node = $PolicyBridge
 @onready var _score: Label = $Score
-@onready var _status: Label = $Status
 
 
 func _ready() -> void:
@@ -25,7 +25,7 @@ func _ready() -> void:
 		lander.hide()
 		lander.finished.connect(_on_finished.bind(lander))
 		add_child(lander)
-		_launch_after(index * _SECONDS_APART, lander)
+		_landers.append(lander)
 
 
 func _unhandled_key_input(event: InputEvent) -> void:
@@ -55,7 +55,8 @@ func _launch(lander: Lander) -> void:
 
 
 func _on_policy_loaded(_policy: String) -> void:
-	_status.hide()
+	for index: int in _LANDERS:
+		_launch_after(index * _SECONDS_APART, _landers[index])
 
 
 func _on_finished(landed: bool, lander: Lander) -> void:
@@ -67,4 +68,5 @@ func _on_finished(landed: bool, lander: Lander) -> void:
 
 
 func _on_fell_back(_agents: Array[Node], _code: String, message: String) -> void:
-	_status.text = message
+	if _episodes == 0:
+		_score.text = message

@@ -8,13 +8,14 @@ func _ready() -> void:
 	assert($Sync.action_repeat == 4)
 	FileAccess.open("res://saves.zip", FileAccess.WRITE)
 	var variant := OS.get_environment("GAME_VARIANT")
+	if variant == "add-on":
+		_add_bridge()
+		assert(await _bridge.policy_loaded == "other")
 	for index: int in 0 if variant == "empty" else 4:
 		var archer := Archer.new()
 		if index >= 2 and variant == "two models":
 			archer.onnx_model_path = "res://brains/other.onnx"
 		add_child(archer)
-	if variant == "add-on":
-		_add_bridge()
 
 
 func _physics_process(_delta: float) -> void:
