@@ -113,7 +113,8 @@ def compare(policy: Policy, ticks: Iterable[Tick], others: Iterable[Step]) -> Ag
     Raises:
         DisagreementError: An action or the state differs by more than that.
     """
-    random = np.random.default_rng(0)
+    # Not the seed of `play_made_up`, or each nudge would be a function of the number that it moves.
+    random = np.random.default_rng(1)
     steps, largest = 0, 0.0
     for (batch, step, *_), other in zip(ticks, others, strict=True):
         wanted, got = _numbers(step), _numbers(other)

@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 import bridge
 from bridge import baking
 from bridge.lowering import Builder
-from bridge.spec import Action, Box, Discrete, Normal
+from bridge.spec import Action, Box, Discrete, Normal, Observation
 from bridge.verifying import DisagreementError, verify
 from tests.support import made_up
 from tests.support.corpus import Case, cases
@@ -115,6 +115,12 @@ def test_without_the_flag_only_the_graphs_own_masks_are_inputs(cli, tmp_path):
     assert "discrete_mask" in ports_of(tmp_path / "masked.onnx")[0]
 
 
+def test_a_required_mask_is_an_input_without_the_flag(cli, tmp_path):
+    model = made_up.adder(tmp_path / "adder.onnx")
+    assert cli("init", model, "--require-masks").code == cli("bake", model).code == 0
+    assert {"pick_mask", "lights_mask"} <= ports_of(tmp_path / "adder.baked.onnx")[0].keys()
+
+
 def test_masks_that_cannot_be_added_are_named(cli, tmp_path):
     result = cli("bake", made_up.every_space(tmp_path / "spaces.onnx"), "--masks")
     assert result.code == 0
@@ -203,16 +209,20 @@ def test_one_wrong_choice_is_a_disagreement(tmp_path):
         verify(policy, forgets_masks, ["pick"])
 
 
-def echoing(tmp_path, action):
+def echoing(tmp_path, action, space=None):
     graph = "g (float[n, 64] x) => (float[n, 64] y) { y = Identity(x) }"
-    spec = made_up.plain_spec(64, 64).replace(actions=(action,))
+    spec = made_up.plain_spec(64, 64).replace(
+        observations=(Observation("x", space or Box((64,))),), actions=(action,)
+    )
     return bridge.load(made_up.save(tmp_path / "echo.onnx", graph, spec))
 
 
-def test_only_a_very_near_tie_is_left_unchecked(tmp_path):
-    """The best two of 64 random scores are often within 1%, and hardly ever within 0.001%."""
-    policy = echoing(tmp_path, Action("a", Discrete(64), "y", tuple(range(64)), ("argmax",)))
-    assert verify(policy, policy.run, []).steps >= 126
+@pytest.mark.parametrize(("spread", "checked"), [(1, range(120, 129)), (1e-4, range(1, 120))])
+def test_only_a_very_near_tie_is_left_unchecked(tmp_path, spread, checked):
+    """The best two of 64 scores from 1 to 1 + `spread` are about `spread` / 64 apart."""
+    action = Action("a", Discrete(64), "y", tuple(range(64)), ("argmax",))
+    policy = echoing(tmp_path, action, Box((64,), 1, 1 + spread))
+    assert verify(policy, policy.run, []).steps in checked
 
 
 def test_a_wrong_draw_is_a_disagreement(tmp_path):
