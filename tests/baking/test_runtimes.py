@@ -7,7 +7,17 @@ import pytest
 
 import bridge
 from bridge.models.graphs import upstream
-from bridge.spec import Action, Box, Categorical, Discrete, Group, MultiBinary, Normal, sidecar
+from bridge.spec import (
+    Action,
+    Box,
+    Categorical,
+    Discrete,
+    Group,
+    MultiBinary,
+    Normal,
+    Smooth,
+    sidecar,
+)
 from tests.baking.test_bake import ONNX_CASES, UNITY_OPERATORS
 from tests.support import made_up
 from tests.support.corpus import Case
@@ -237,6 +247,15 @@ def test_ml_agents_draws_each_of_two_equal_actions_on_its_own(cli, tmp_path):
     feeds = {"obs_0": np.zeros((10_000, 2), "f"), "action_masks": np.ones((10_000, 4), "f")}
     (choices,) = session.run(["discrete_actions"], feeds)
     assert (choices[:, 0] == choices[:, 1]).mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_ml_agents_never_samples_an_action_that_the_policy_remembers(cli, tmp_path):
+    action = Action("a", Box((1,)), "y", (0,), sampling=Normal((0.0,)), steps=(Smooth(0.5),))
+    model = save_echo(tmp_path / "m.onnx", 1)
+    sidecar.write_sidecar(sidecar.sidecar_path(model), plain_spec((1,), 1, actions=(action,)))
+    session = onnxruntime.InferenceSession(baked_for("ml-agents", cli, model, tmp_path))
+    feeds = {"obs_0": np.float32([[3]]), "recurrent_in": np.zeros((1, 1, 2), "f")}
+    assert session.run(["continuous_actions"], feeds)[0].tolist() == [[3]]
 
 
 def test_both_kinds_of_action_share_one_run_of_the_network(cli, tmp_path):

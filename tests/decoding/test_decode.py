@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 import bridge
-from bridge.spec import Action, Box, Output, sidecar
+from bridge.spec import Action, Box, Discrete, Output, Smooth, sidecar
 from tests.support.corpus import Case
 from tests.support.graphs import plain_spec, save_echo
 
@@ -183,3 +183,16 @@ def test_a_list_of_outputs_is_never_read_as_rows():
     assert bridge.decode(spec, np.hstack([y, z]))["b"].tolist() == [[3], [4]]
     with pytest.raises(bridge.BridgeError, match="Name them: 'y', 'z'"):
         bridge.decode(spec, [y, z])
+
+
+@pytest.mark.parametrize(
+    ("action", "words"),
+    [
+        (Action("a", Box((1,)), "y", (0,), steps=(Smooth(0.5),)), "depends on earlier steps"),
+        (Action("a", Discrete(3), "y", (0,)), r"finished choice within Discrete\(3\).* got 1\.5"),
+    ],
+    ids=["smoothed", "fraction"],
+)
+def test_an_output_that_does_not_settle_the_action_is_refused(action, words):
+    with pytest.raises(bridge.BridgeError, match=words):
+        bridge.decode(plain_spec((1,), 1, actions=(action,)), [[1.5]])

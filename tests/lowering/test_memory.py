@@ -19,13 +19,16 @@ from bridge.spec import (
     Observation,
     ObservationInput,
     Part,
+    Reading,
     Scale,
     Smooth,
+    StateInput,
     Statistics,
     sidecar,
 )
 from bridge.spec.explanation import explain_outputs
 from bridge.spec.labels import in_label_order
+from bridge.spec.variety import with_temperature
 from tests.support.graphs import plain_spec, save_echo, save_graph
 
 ECHO_IN_STAGES = "g (float[N,{0}] x) => (float[N,{0}] y) {{ s = Sinh(x) y = Asinh(s) }}"
@@ -161,6 +164,43 @@ def test_reordered_entries_keep_their_own_noise_and_limits(echo, sampling, sprea
     assert (np.abs(drawn) > 1e-6).tolist() == [True, False, False]
 
 
+def test_reordered_entries_are_drawn_from_their_own_inner_means(echo):
+    inner, no_noise = Reading("y", (3, 4, 5)), Normal((-99.0,) * 3)
+    space = Box((3,), labels=("p", "q", "r"))
+    trained = echo(6, actions=(Action("a", space, "y", (0, 1, 2), (), inner, no_noise),))
+    policy = LocalPolicy(trained.model, in_label_order(trained.spec, "rpq", "order"))
+    assert policy.act([0, 0, 0, 1, 2, 3], seed=1)["a"] == pytest.approx([3, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("fields", "state"),
+    [
+        ({"rules": ("clip",), "steps": (Scale(2),)}, ()),
+        ({}, (StateInput("last", (2,), actions=("a",)),)),
+    ],
+    ids=["bounds before steps", "state"],
+)
+def test_an_action_that_depends_on_the_trained_order_is_not_reordered(fields, state):
+    action = Action("a", Box((2,), 0, (1, 2), labels=("p", "q")), "y", (0, 1), **fields)
+    spec = plain_spec((2,), 2, actions=(action,))
+    with pytest.raises(BridgeError, match="'a' cannot be reordered"):
+        in_label_order(spec.replace(inputs=(*spec.inputs, *state)), "qp", "order")
+
+
+@pytest.mark.parametrize(
+    ("fields", "after", "words"),
+    [
+        ({"steps": (Scale(2),)}, 2, "after: expected at most 1"),
+        ({"steps": (History(2),)}, 0, "whose size they keep"),
+        ({"sampling": Normal((0.0,), Columns("y", (0,)))}, 0, "'log_std' or 'std', got both"),
+    ],
+)
+def test_parts_of_format_2_that_do_not_fit_each_other_are_refused(fields, after, words):
+    actions, feedback = (Action("a", Box((1,)), "y", (0,), **fields),), Feedback("f", ("a",), after)
+    with pytest.raises(BridgeError, match=words):
+        plain_spec((1,), 1, actions=actions, feedback=(feedback,))
+
+
 def test_reordered_entries_keep_their_own_statistics():
     seen = Statistics((1, 2, 3), (4, 5, 6))
     observation = Observation("x", Box((3,), labels=("p", "q", "r")), seen)
@@ -174,6 +214,11 @@ def test_a_one_hot_output_is_no_score(echo):
     for options in ({"masks": {"a": [1, 1, 0]}}, {"seed": 1}):
         with pytest.raises(BridgeError):
             policy.act([0, 0, 1], **options)
+
+
+def test_a_temperature_keeps_normal_noise_on_a_threshold():
+    action = Action("a", Discrete(2), "y", (0,), ("threshold",), sampling=Normal((0.0,)))
+    assert with_temperature(plain_spec((1,), 1, actions=(action,)), 2).actions == (action,)
 
 
 def test_temperature_divides_logits_and_multiplies_a_standard_deviation(echo):

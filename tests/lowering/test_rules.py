@@ -15,6 +15,8 @@ from bridge.spec import (
     Categorical,
     Discrete,
     EpsilonGreedy,
+    Extra,
+    InGraph,
     MaskInput,
     MultiBinary,
     MultiDiscrete,
@@ -24,6 +26,7 @@ from bridge.spec import (
     ObservationInput,
     OneHot,
     Part,
+    RemoveSampling,
     Reorder,
     Reshape,
     Scale,
@@ -106,14 +109,40 @@ def splitmix_uniform(seed, row, stream, place):
     return ((mix(start + ((stream << 32) + place + 1) * golden) >> 12) + 0.5) / 2**52
 
 
+def splitmix_normal(seed, row, stream):
+    radius, turn = (splitmix_uniform(seed, row, stream, place) for place in (0, 1))
+    return math.sqrt(-2 * math.log(radius)) * math.cos(2 * math.pi * turn)
+
+
 def test_a_seed_gives_these_very_draws(sampler):
-    drawn = sampler.step(np.tile([1, 0, 0], (20, 1)), seed=7).actions
-    for row in range(20):
+    drawn = sampler.step(np.tile([1, 0, 0], (100, 1)), seed=7).actions
+    for row in range(100):
         uniform = functools.partial(splitmix_uniform, 7, row)
-        normal = math.sqrt(-2 * math.log(uniform(0, 0))) * math.cos(2 * math.pi * uniform(0, 1))
-        assert drawn["move"][row, 0] == pytest.approx(1 + 2 * normal, abs=1e-5)
+        assert drawn["move"][row, 0] == pytest.approx(1 + 2 * splitmix_normal(7, row, 0), abs=1e-5)
         assert drawn["gear"][row] == (uniform(2, 1) > uniform(2, 0))
         assert drawn["fire"][row] == (uniform(4, 0) > 0.5)
+        assert drawn["best"][row] == (uniform(6, 0) < 0.2 and uniform(7, 1) > uniform(7, 0))
+
+
+def with_own_noise(tmp_path, scale):
+    text = f"""g (float[N,1] x) => (float[N,2] y) {{
+        first = RandomNormalLike(x)
+        second = RandomNormalLike<scale = {scale}>(x)
+        y = Concat<axis = 1>(first, second)
+    }}"""
+    action = Action("a", Box((2,)), "y", (0, 1), sampling=InGraph())
+    spec = plain_spec((1,), 2, actions=(action,), edits=(RemoveSampling(),))
+    return LocalPolicy(open_model(save_graph(tmp_path / "m.onnx", text)), spec)
+
+
+def test_each_noise_in_a_graph_has_its_own_stream_after_those_of_the_actions(tmp_path):
+    expected = [splitmix_normal(7, 0, stream) for stream in (2, 3)]
+    assert with_own_noise(tmp_path, 1.0).act([0], seed=7)["a"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_noise_in_a_graph_that_is_not_standard_is_refused(tmp_path):
+    with pytest.raises(BridgeError, match="expected standard normal noise"):
+        with_own_noise(tmp_path, 2.0)
 
 
 @pytest.fixture
@@ -181,6 +210,15 @@ def test_a_graphs_own_mask_allows_all_when_none_is_given(tmp_path):
     )
     policy = LocalPolicy(open_model(save_graph(tmp_path / "m.onnx", text)), spec)
     assert policy.act([1, 2])["a"] == 1
+
+
+@pytest.mark.parametrize("options", [{"seed": 1}, {"masks": {"gear": [[1, 0]]}}], ids=str)
+def test_an_extra_that_describes_the_mode_is_refused_for_another_action(sampler, options):
+    extras = (Extra("log_prob", "y", describes_mode=True),)
+    policy = LocalPolicy(sampler.model, sampler.spec.replace(extras=extras))
+    assert policy.step([[1, 2, 3]], extras=["log_prob"]).extras["log_prob"].tolist() == [[1, 2, 3]]
+    with pytest.raises(BridgeError, match="describes the unmasked, deterministic action"):
+        policy.step([[1, 2, 3]], extras=["log_prob"], **options)
 
 
 def test_temperature_leaves_the_chance_of_exploring_alone(sampler):
