@@ -149,7 +149,8 @@ def init(
     is_lost = target.exists() and not (old and _is_same_policy(old, resolved.spec, spec))
     if is_lost and not force:
         raise BridgeError(f"{target} exists and says something else. Add --force to replace it.")
-    backup = back_up(target) if is_lost or (old and _loses_sampling(old, spec)) else None
+    loses_detail = old and (_loses_sampling(old, spec) or old.assumptions != spec.assumptions)
+    backup = back_up(target) if is_lost or loses_detail else None
     embedded = resolved.model.metadata.get(sidecar.METADATA_KEY)
     is_new = spec != old or sidecar.read_with_origin(target)[1] != sidecar.origin_of(embedded)
     if is_new:
@@ -207,8 +208,11 @@ def _loses_sampling(old: "Spec", new: "Spec") -> bool:
 
 
 def _is_same_policy(old: "Spec", *others: "Spec") -> bool:
-    timeless = {"decision_period": None, "decision_seconds": None}
-    return old.replace(**timeless) in [other.replace(**timeless) for other in others]
+    """Notes do not count, since each release words them in its own way."""
+    from bridge.spec.sidecar import differences
+
+    timing = {"decision_period", "decision_seconds"}
+    return any(timing.issuperset(differences(old, other)) for other in others)
 
 
 def _with_masks(spec: "Spec", *, required: bool) -> "Spec":

@@ -62,6 +62,12 @@ def test_a_sidecar_that_todays_reader_only_words_otherwise_gets_no_warning(relea
     assert today.sampling_obstacle != bridge.load(case.model).spec.sampling_obstacle
 
 
+@pytest.mark.parametrize("name", ["godot-sb3-two-obs", "sb3-ppo-box"])
+def test_its_init_command_can_be_run_again(release, cli, tmp_path, name):
+    case = Case(name, release.stored).copy_to(tmp_path)
+    assert cli("init", case.model, *case.flags).code == 0
+
+
 def test_its_baked_models_and_traces_open(release):
     for case in stored_cases(release, "baked.onnx"):
         case.assert_replays(bridge.load(case.folder / "baked.onnx"))
