@@ -67,7 +67,8 @@ class Slot(NamedTuple):
     def read(self, outputs: list[Array]) -> Array:
         rows = outputs[self.output]
         if self.columns is not None:
-            rows = rows.reshape(len(rows), -1)[:, self.columns].copy()
+            table = rows if rows.ndim == 2 else rows.reshape(len(rows), -1)
+            rows = table[:, self.columns].copy()
         return rows if rows.shape[1:] == self.shape else rows.reshape(len(rows), *self.shape)
 
 

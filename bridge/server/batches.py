@@ -46,8 +46,9 @@ Recorder = Callable[[AnsweredRequest], None]
 
 def join(requests: list[Request]) -> list[JoinedRequests]:
     """Group the requests that can share a run."""
-    if len(requests) == 1:
-        return [JoinedRequests(requests, requests[0].plan.agents)]
+    agents = requests[0].plan.agents * len(requests)
+    if len(requests) == 1 or (agents <= _MAX_JOINED_AGENTS and _are_alike(requests)):
+        return [JoinedRequests(requests, agents)]
     runs: list[JoinedRequests] = []
     open_runs: dict[str | None, JoinedRequests] = {}
     for request in requests:
@@ -62,6 +63,15 @@ def join(requests: list[Request]) -> list[JoinedRequests]:
             run.requests.append(request)
             run.agents += agents
     return runs
+
+
+def _are_alike(requests: list[Request]) -> bool:
+    """Whether all have one header and may be joined, as the clients of one game mostly do."""
+    plan = requests[0].plan
+    for request in requests:
+        if request.plan is not plan or request.seed is not None:
+            return False
+    return plan.kind is not None
 
 
 def answer(policy: Policy, requests: list[Request], record: Recorder | None) -> list[Outcome]:

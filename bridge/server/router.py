@@ -52,7 +52,9 @@ class Router:
             (self._wake_receiver.fileno(), _POLLIN),
         ]
         self._requests: list[tuple[Any, int]] = [(self._socket, _POLLIN)]
+        self._receive_frame = self._socket.recv
         self._last_route: Route = ()
+        self._was_crowded = False
         self._turns_alone = 0
         self._unsent: dict[bytes, deque[tuple[zmq.MessageTracker, int]]] = {}
 
@@ -74,22 +76,23 @@ class Router:
         if first is None:
             return []
         taken, size = [first], len(first[1])
-        # Polling for more messages costs two system calls. While all come from one client and
-        # none has been found waiting, poll only on every eighth turn.
-        self._turns_alone = self._turns_alone + 1 if first[0] == self._last_route else 0
-        self._last_route = first[0]
-        if most == 1 or self._turns_alone % 8 or not zmq.zmq_poll(self._requests, 0):
-            return taken
-        self._last_route = ()
+        # Polling for more messages costs two system calls. After a turn that found several, more
+        # are likely. While they come singly from one client, poll only on every eighth turn.
+        if not self._was_crowded:
+            self._turns_alone = self._turns_alone + 1 if first[0] == self._last_route else 0
+            self._last_route = first[0]
+            if most == 1 or self._turns_alone % 8 or not zmq.zmq_poll(self._requests, 0):
+                return taken
         for _ in range(most - 1):
             if size >= _MAX_BYTES_A_TURN or (received := self._receive_one(_DONTWAIT)) is None:
                 break
             taken.append(received)
             size += len(received[1])
+        self._was_crowded = len(taken) > 1
         return taken
 
     def _receive_one(self, flags: int) -> Received | None:
-        receive = self._socket.recv
+        receive = self._receive_frame
         try:
             peer = receive(flags)
         except zmq.Again:

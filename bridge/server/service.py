@@ -1,5 +1,6 @@
 """The server's loop. Every request is read, admitted, joined with others, run and answered."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from time import perf_counter
 from typing import Any
@@ -88,14 +89,14 @@ class Server:
         """Wait for one message, and answer it together with those that are already behind it."""
         taken = self._router.receive(self._max_batch)
         now, read = perf_counter(), self._reader.read
-        steps: dict[Scheduler, list[Request]] = {}
+        steps: dict[Scheduler, list[Request]] = defaultdict(list)
         for route, message, misframed in taken:
             try:
                 if misframed:
                     raise misframed
                 request = read(message, route, now)
                 if scheduler := request.plan.destination or self._admit(request):
-                    steps.setdefault(scheduler, []).append(request)
+                    steps[scheduler].append(request)
             except Exception as failure:  # whatever one request does, the server stays up
                 error, (request_id, is_binary) = as_refusal(failure), identify(message)
                 self._router.send(route, error_reply(request_id, error, is_binary=is_binary))

@@ -19,11 +19,13 @@ MAGIC = b"PBB"
 NO_SEED = -1
 PREFIX = struct.Struct("<3sBIQq")  # magic, version, header length, id, seed
 ID_BYTES = slice(8, 16)
+ID_AND_SEED = struct.Struct("<8xQq")
 
 # From this size on a copy takes noticeable time, so the data is passed as a view.
 LARGE_BYTES = 2**16
 Message = bytes | memoryview
 
+_BEFORE_ID = slice(ID_BYTES.start)
 _ALIGNMENT = 8
 _MAX_RANK = 16
 _DTYPES: dict[str, np.dtype[Any]] = {
@@ -57,6 +59,8 @@ class MessageLayout:
         self.tensors = tuple(tensors)
         self.names = [tensor.name for tensor in self.tensors]
         self.size = PREFIX.size + len(header)
+        self._header_bytes = slice(PREFIX.size, self.size)
+        self._before_id = PREFIX.pack(MAGIC, VERSION, len(header), 0, 0)[_BEFORE_ID]
         self.views: list[tuple[Shape, np.dtype[Any], int]] = []
         self._paddings: list[bytes] = []
         for _, dtype, shape in self.tensors:
@@ -72,6 +76,14 @@ class MessageLayout:
         entries = [{"name": t.name, "dtype": t.dtype.name, "shape": t.shape} for t in tensors]
         header = msgspec.json.encode({**fields, "tensors": entries})
         return cls(header + b" " * (-len(header) % _ALIGNMENT), tensors)
+
+    def matches(self, message: Message) -> bool:
+        """Whether `message` is a whole one of this version, with this header."""
+        return (
+            len(message) == self.size
+            and message[_BEFORE_ID] == self._before_id
+            and message[self._header_bytes] == self.header
+        )
 
     def parts(self, message_id: int, seed: int, arrays: Iterable[Array]) -> list[Message]:
         """A message in pieces. The arrays have this layout's types and shapes, in its order."""

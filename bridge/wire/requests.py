@@ -13,7 +13,16 @@ from bridge.arrays import Array, Shape
 from bridge.errors import BridgeError, brief
 from bridge.limits import MAX_MESSAGE_BYTES, SEED_LIMIT
 from bridge.wire import binary
-from bridge.wire.binary import ID_BYTES, MAGIC, NO_SEED, PREFIX, HeaderCache, Message, MessageLayout
+from bridge.wire.binary import (
+    ID_AND_SEED,
+    ID_BYTES,
+    MAGIC,
+    NO_SEED,
+    PREFIX,
+    HeaderCache,
+    Message,
+    MessageLayout,
+)
 from bridge.wire.fields import (
     VERSION,
     check_version,
@@ -84,32 +93,42 @@ class RequestReader:
 
     def __init__(self) -> None:
         self._plans = HeaderCache(_binary_plan)
+        self._last_plan, self._last_layout = self._plans[MessageLayout.of({}, {}).header]
 
     def read(self, message: Message, route: Route = (), received: float = 0.0) -> Request:
         size = len(message)
-        if size > MAX_MESSAGE_BYTES:
-            raise BridgeError(
-                f"message: expected at most {MAX_MESSAGE_BYTES:,} bytes, got {size:,}. "
-                "Send fewer agents at a time.",
-                "too_large",
-            )
-        if message[:3] != MAGIC:
-            return Request(*_read_json(message), size, route, received)
-        if size < PREFIX.size:
-            raise wrong_field("message", f"at least {PREFIX.size} bytes", message)
-        _, version, header_length, request_id, seed = PREFIX.unpack_from(message)
-        if version != VERSION or request_id >= SEED_LIMIT:
-            check_version(version)
+        # Most requests have the header of the one before, and comparing is quicker than a look-up.
+        if not self._last_layout.matches(message):
+            if size > MAX_MESSAGE_BYTES:
+                raise BridgeError(
+                    f"message: expected at most {MAX_MESSAGE_BYTES:,} bytes, got {size:,}. "
+                    "Send fewer agents at a time.",
+                    "too_large",
+                )
+            if message[:3] != MAGIC:
+                return Request(*_read_json(message), size, route, received)
+            self._last_plan, self._last_layout = self._look_up(message)
+        request_id, seed = ID_AND_SEED.unpack_from(message)
+        if request_id >= SEED_LIMIT:
             whole_number(request_id, "id")
-        plan, expected = self._plans[binary.header_of(message, header_length)]
-        if size != expected:
+        seed = None if seed == NO_SEED else whole_number(seed, "seed", "bad_seed")
+        return Request(request_id, seed, self._last_plan, message, size, route, received)
+
+    def _look_up(self, message: Message) -> tuple[RequestPlan, MessageLayout]:
+        if len(message) < PREFIX.size:
+            raise wrong_field("message", f"at least {PREFIX.size} bytes", message)
+        _, version, header_length, _, _ = PREFIX.unpack_from(message)
+        if version != VERSION:
+            check_version(version)
+        plan, layout = self._plans[binary.header_of(message, header_length)]
+        if len(message) != layout.size:
             raise BridgeError(
-                f"tensors: the header calls for a message of {expected:,} bytes, got {size:,}. "
-                "Check each dtype and shape, and pad each tensor to a multiple of 8 bytes.",
+                f"tensors: the header calls for a message of {layout.size:,} bytes, got "
+                f"{len(message):,}. Check each dtype and shape, and pad each tensor to a multiple "
+                "of 8 bytes.",
                 "bad_request",
             )
-        seed = None if seed == NO_SEED else whole_number(seed, "seed", "bad_seed")
-        return Request(request_id, seed, plan, message, size, route, received)
+        return plan, layout
 
 
 def identify(message: Message) -> tuple[int, bool]:
@@ -156,14 +175,14 @@ def _concatenate(parts: list[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _binary_plan(header: bytes) -> tuple[RequestPlan, int]:
+def _binary_plan(header: bytes) -> tuple[RequestPlan, MessageLayout]:
     fields, layout = binary.parse_header(header)
     for name in layout.names:
         # Skipping a misspelt mask or state would change the answer in silence.
         if name != "state" and not name.startswith(("obs/", "mask/")):
             raise wrong_field("tensors", "the names obs/<name>, mask/<name> or state", name)
     arrays = {name: (dtype.char, shape) for name, dtype, shape in layout.tensors}
-    return RequestPlan(fields, arrays, layout), layout.size
+    return RequestPlan(fields, arrays, layout), layout
 
 
 def _read_json(message: Message) -> tuple[int, int | None, RequestPlan, list[Any]]:

@@ -48,6 +48,16 @@ def test_each_gets_what_it_would_get_in_process(case, crowds):
             np.testing.assert_allclose(reply["state"], step.state, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("agents", "seed", "runs"), [(1, None, [3]), (1, 7, [1, 1, 1]), (2000, None, [4000, 2000])]
+)
+def test_equal_requests_share_a_run_unless_seeded_or_too_many(agents, seed, runs):
+    reader, obs = RequestReader(), {"x": np.zeros((agents, 2), np.float32)}
+    fields = {} if seed is None else {"seed": seed}
+    requests = [reader.read(step_request("binary", obs, **fields)) for _ in range(3)]
+    assert [run.agents for run in join(requests)] == runs
+
+
 def test_a_crowd_too_large_to_copy_is_answered_again_and_again(peers):
     rows = np.arange(3000) % 20
     with running(PLAIN.load()) as server:

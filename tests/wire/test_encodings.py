@@ -135,3 +135,21 @@ def test_headers_are_parsed_once_and_never_pile_up():
     for number in range(5000):
         cache[b"%1000d" % number]
     assert len(cache) < 300
+
+
+@pytest.mark.parametrize("as_type", [bytes, memoryview])
+def test_a_request_is_read_alike_whatever_came_before_it(as_type):
+    first = step_request("binary", {"x": np.zeros((1, 2), np.float32)}, token="secret", id=5)
+
+    def reading(reader, message):
+        try:
+            request = reader.read(as_type(message))
+        except BridgeError as error:
+            return str(error)
+        return request.id, request.seed, request.plan.token, request.plan.names
+
+    changed = [first[:at] + bytes([first[at] ^ 1]) + first[at + 1 :] for at in range(len(first))]
+    for message in [*changed, first[:-8], first + bytes(8)]:
+        used = RequestReader()
+        assert reading(used, first) == (5, None, "secret", ["obs/x"])
+        assert reading(used, message) == reading(RequestReader(), message)
