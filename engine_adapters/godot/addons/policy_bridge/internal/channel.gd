@@ -43,7 +43,10 @@ func begin(request: Array[PackedByteArray]) -> void:
 	_request = request
 	_sent_on_connection = 0
 	reply = PackedByteArray()
-	poll()
+	if _socket != null and _socket.can_send():
+		_send()
+	else:
+		poll()
 
 
 func poll() -> void:

@@ -14,6 +14,8 @@ const STARTING := "starting"
 var description: PBDescription
 var failure: PBResult
 
+var _success := PBResult.new()
+
 
 ## Does whatever work is possible without waiting.
 func poll() -> void:
@@ -22,7 +24,7 @@ func poll() -> void:
 
 ## Makes sure that `description` is current, waiting no longer than the deadline.
 func describe(_deadline_usec: int) -> PBResult:
-	return failure if failure else PBResult.new()
+	return failure if failure else _success
 
 
 func begin_step(_batch: PBBatch) -> void:

@@ -116,12 +116,14 @@ func _encode(batch: PBBatch) -> Array[PackedByteArray]:
 		_request_key = key
 		_request_start = PBWire.start_request(_step_header(batch))
 	var request: Array[PackedByteArray] = [_request_start.duplicate()]
-	PBWire.set_seed(request[0], batch.sampling_seed)
+	if batch.sampling_seed != PBWire.NO_SEED:
+		PBWire.set_seed(request[0], batch.sampling_seed)
 	for name: String in batch.description.observations:
 		PBWire.append_tensor(request, batch.observations[name])
 	for name: String in batch.masks:
 		PBWire.append_tensor(request, batch.masks[name])
-	PBWire.append_tensor(request, batch.state)
+	if batch.state:
+		PBWire.append_tensor(request, batch.state)
 	return request
 
 
@@ -190,9 +192,10 @@ func _take_actions(result: PBResult) -> PBResult:
 	if revision and revision != policy.revision:
 		return PBResult.new("stale_state", "The policy was replaced, so its agents start afresh.")
 	result.agents = _batch.agents
-	for field: PBField in policy.actions.values():
-		var dtype := "int64" if field.is_box() and field.dtype != "float32" else field.dtype
-		var values: Variant = _wire.tensor("action/" + field.name, dtype, result.agents, field.size)
+	for name: String in policy.actions:
+		var field := policy.actions[name]
+		var dtype := "int64" if field.dtype != "float32" and field.is_box() else field.dtype
+		var values: Variant = _wire.tensor("action/" + name, dtype, result.agents, field.size)
 		var lack := _lack_in_action(field, values)
 		if lack:
 			return _bad_reply(lack)
@@ -211,8 +214,8 @@ func _take_actions(result: PBResult) -> PBResult:
 static func _lack_in_action(field: PBField, values: Variant) -> String:
 	if values == null:
 		return "%s for each agent's '%s'" % [field, field.name]
-	if values is PackedFloat32Array and not PBField.are_finite(values):
-		return "finite numbers for '%s'" % field.name
+	if values is PackedFloat32Array:
+		return "" if PBField.are_finite(values) else "finite numbers for '%s'" % field.name
 	if not field.is_box() and not field.are_choices(values):
 		return "choices that '%s' has, which is %s" % [field.name, field]
 	return ""

@@ -7,6 +7,7 @@ const NO_SEED := -1
 
 const _MAGIC := 0x01424250  # "PBB" and the version, read as one little-endian number.
 const _PREFIX_BYTES := 24
+const _ALIGNMENT := 8
 const _MAX_HEADER_BYTES := 64 << 20
 const _MAX_TENSOR_SIZE := 1 << 28
 const _ITEM_BYTES := {
@@ -53,9 +54,11 @@ static func entry_for(name: String, values: Variant, shape: Array) -> Dictionary
 ## A request stays in parts, since joining bytes is slow in Godot.
 static func append_tensor(request: Array[PackedByteArray], values: Variant) -> void:
 	var bytes: PackedByteArray = values if values is PackedByteArray else values.to_byte_array()
-	var padding := PackedByteArray()
-	padding.resize(_padding(bytes.size()))
-	request.append_array([bytes, padding])
+	request.append(bytes)
+	if bytes.size() % _ALIGNMENT:
+		var padding := PackedByteArray()
+		padding.resize(_padding(bytes.size()))
+		request.append(padding)
 
 
 static func size_of(request: Array[PackedByteArray]) -> int:
@@ -128,7 +131,7 @@ func _lay_out(start: int) -> int:
 
 
 static func _padding(length: int) -> int:
-	return -length & 7
+	return posmod(-length, _ALIGNMENT)
 
 
 class PBEntry:

@@ -12,6 +12,8 @@ const _GREETING_BYTES := 64
 const _OPENING_BYTES := 11
 # Below this, joining two parts costs less than sending them apart.
 const _SMALL_PART_BYTES := 4096
+# Godot allocates all that a read asks for, even when nothing has come.
+const _LEAST_READ_BYTES := 512
 const _CHUNK_BYTES := 1 << 20
 # A peer that floods us must not hold up the frame.
 const _FRAMES_PER_POLL := 64
@@ -38,6 +40,9 @@ var _consumed := 0
 var _outgoing: Array[PackedByteArray] = []
 # How much of the first outgoing part has left.
 var _sent := 0
+# Messages are mostly of one size, so what goes before one is kept.
+var _last_size := -1
+var _last_heads := PackedByteArray()
 # libzmq hangs up on a whole greeting of another mechanism before it has named its own. So after
 # a hang-up, the next greeting is sent in two parts, of which this is the second.
 var _greets_slowly := false
@@ -63,7 +68,10 @@ func send(parts: Array[PackedByteArray]) -> void:
 	var size := 0
 	for part: PackedByteArray in parts:
 		size += part.size()
-	_outgoing.append(_frame_head(_MORE, 0) + _frame_head(0, size))
+	if size != _last_size:
+		_last_size = size
+		_last_heads = _frame_head(_MORE, 0) + _frame_head(0, size)
+	_outgoing.append(_last_heads)
 	for part: PackedByteArray in parts:
 		if part.size() < _SMALL_PART_BYTES and _outgoing[-1].size() < _SMALL_PART_BYTES:
 			_outgoing[-1] = _outgoing[-1] + part
@@ -78,7 +86,8 @@ func poll() -> Array[PackedByteArray]:
 	if _state != PBState.READY:
 		_advance_connection()
 	if _state >= PBState.GREETING:
-		_flush()
+		if _outgoing:
+			_flush()
 		_receive(messages)
 	return messages
 
@@ -178,6 +187,9 @@ func _receive(messages: Array[PackedByteArray]) -> void:
 	for _frame: int in _FRAMES_PER_POLL:
 		if _state < PBState.HANDSHAKE or not _take_frame(messages):
 			break
+		# A reply is not held up by one more read. The next poll finds whatever follows it.
+		if messages and _consumed == _incoming.size():
+			break
 	if _consumed > 0:
 		_incoming = _incoming.slice(_consumed)
 		_consumed = 0
@@ -185,15 +197,15 @@ func _receive(messages: Array[PackedByteArray]) -> void:
 
 ## Whether `count` unconsumed bytes are here, after one attempt to read more.
 func _has(count: int) -> bool:
-	if _incoming.size() - _consumed >= count:
+	var missing := count - (_incoming.size() - _consumed)
+	if missing <= 0:
 		return true
-	_stream.poll()
-	if _stream.get_status() != StreamPeerTCP.STATUS_CONNECTED:
+	# Reading at once is one system call. Asking first how much has come takes several more.
+	var outcome := _stream.get_partial_data(clampi(missing, _LEAST_READ_BYTES, _CHUNK_BYTES))
+	if outcome[0] != OK:
 		drop("the server closed the connection")
 		return false
-	var available := mini(_stream.get_available_bytes(), _CHUNK_BYTES)
-	if available > 0:
-		_incoming.append_array(_stream.get_partial_data(available)[1])
+	_incoming.append_array(outcome[1])
 	return _incoming.size() - _consumed >= count
 
 
@@ -223,23 +235,24 @@ func _take_frame(messages: Array[PackedByteArray]) -> bool:
 	if not _has(2):
 		return false
 	var flags := _incoming[_consumed]
-	var head := 9 if flags & _LONG else 2
-	if not _has(head):
-		return false
-	var size := 0
-	for at: int in range(_consumed + 1, _consumed + head):
-		size = size << 8 | _incoming[at]
+	var size := _incoming[_consumed + 1]
+	var head := 2
+	if flags & _LONG:
+		head = 9
+		if not _has(head):
+			return false
+		for at: int in range(_consumed + 2, _consumed + head):
+			size = size << 8 | _incoming[at]
 	if flags > _LONG | _COMMAND or size < 0 or size > MAX_FRAME_BYTES:
 		drop("it sent a frame that is malformed or over %d bytes" % MAX_FRAME_BYTES)
 		return false
 	if not _has(head + size):
 		return false
-	var body := _incoming.slice(_consumed + head, _consumed + head + size)
 	_consumed += head + size
 	if flags & _COMMAND:
-		_obey(body)
+		_obey(_incoming.slice(_consumed - size, _consumed))
 	elif not flags & _MORE and _state == PBState.READY:
-		messages.append(body)
+		messages.append(_incoming.slice(_consumed - size, _consumed))
 	return true
 
 
