@@ -174,8 +174,7 @@ func _prepare() -> bool:
 	var settings := _dispatcher.settings
 	settings.tree = get_tree()
 	settings.group = agent_group
-	settings.sync_mode = _sync.mode()
-	settings.model_path = model_path if model_path else _sync.model_path()
+	settings.model_path = model_path
 	settings.runtime = runtime as PBSettings.PBRuntime
 	settings.address = address
 	settings.policy_name = policy_name
@@ -183,13 +182,14 @@ func _prepare() -> bool:
 	settings.waits_for_server = wait_for_server
 	settings.key_order.kind = key_order as PBKeyOrder.PBKind
 	settings.key_order.names = action_order
-	settings.decision_period = decision_period if decision_period > 0 else _sync.action_repeat()
+	settings.decision_period = decision_period
 	settings.deadline_usec = int(deadline_msec * 1000.0)
 	settings.holds_actions = fallback == Fallback.HOLD
 	settings.is_pipelined = pipelined
 	settings.is_spread = spread_decisions
 	settings.decides_when_masked = decide_when_masked
 	settings.sampling_seed = sampling_seed
+	_sync.complete(settings)
 	return true
 
 

@@ -27,6 +27,8 @@ var policy: PBPolicy
 var agents: Dictionary[PBAgent, bool] = {}
 ## Whether its first agent is an AIController.
 var is_from_godot_rl := false
+## Whether any agent that has joined can name a policy of its own.
+var has_choosers := false
 ## The causes of the last decision's fallbacks, by code.
 var troubles: Dictionary[String, PBResult] = {}
 ## From sending the last request to holding its answer.
@@ -58,6 +60,7 @@ func join(agent: PBAgent) -> void:
 	if agents.is_empty():
 		is_from_godot_rl = agent.is_ai_controller
 	agents[agent] = true
+	has_choosers = has_choosers or agent.can_choose_policy
 	policy.expect_agents(agents.size())
 	_schedule.invalidate()
 	if _description:
@@ -87,29 +90,25 @@ func period() -> int:
 	return PBAgent.usual_period(is_from_godot_rl)
 
 
-## Whether some agent decides in the coming tick.
-func is_due() -> bool:
-	return _due_roster() != null
-
-
 ## Those due in the coming tick whose own model or policy name has changed.
-func agents_that_chose_again() -> Array[PBAgent]:
-	return _due_roster().agents_that_chose_again(not _settings.address.is_empty())
+func agents_that_chose_again() -> Array:
+	var due := _due_roster()
+	return due.agents_that_chose_again(not _settings.address.is_empty()) if due else []
 
 
 ## Says whether any agent may have acted.
 func tick() -> bool:
 	policy.poll()
-	var has_landed := _open != null and (is_due() or policy.is_answered())
+	var has_landed := _open != null and (_due_roster() != null or policy.is_answered())
 	if has_landed:
 		_conclude(true)
 	var has_redecided := _settings.decides_when_masked and _redecide_masked()
-	var is_deciding := is_due()
-	if is_deciding and not _decide_in_turn():
+	var due := _due_roster()
+	if due and not _decide_in_turn(due):
 		return true
 	if agents or _ticks_into_period > 0:
 		_ticks_into_period += 1
-	return has_landed or has_redecided or is_deciding
+	return has_landed or has_redecided or due != null
 
 
 ## Has these agents decide out of turn, and says whether all got the policy's action.
@@ -129,6 +128,7 @@ func decide_now(chosen: Array[PBAgent]) -> bool:
 	return troubles.is_empty()
 
 
+## Who decides in the coming tick, or null.
 func _due_roster() -> PBRoster:
 	var ticks := period()
 	if _ticks_into_period >= ticks:
@@ -137,9 +137,11 @@ func _due_roster() -> PBRoster:
 
 
 ## False while the server is starting: the period begins once it is up.
-func _decide_in_turn() -> bool:
+func _decide_in_turn(roster: PBRoster) -> bool:
+	var known := _description
 	var readiness := _get_ready()
-	var roster := _due_roster()
+	if _description != known:
+		roster = _due_roster()
 	if roster == null:
 		return true
 	if readiness.code == PBPolicy.STARTING:
@@ -160,9 +162,10 @@ func _decide_in_turn() -> bool:
 
 ## A draw depends on the agent's row, and the overlay and the recorder follow whole decisions.
 func _gains_from_halves(roster: PBRoster) -> bool:
-	if _settings.is_pipelined or _settings.sampling_seed >= 0 or answered.has_connections():
+	if roster.agents.size() < _LEAST_TO_HALVE or not policy.works_alongside():
 		return false
-	return roster.agents.size() >= _LEAST_TO_HALVE and policy.works_alongside()
+	var needs_one_batch := _settings.sampling_seed >= 0 or answered.has_connections()
+	return not needs_one_batch and not _settings.is_pipelined
 
 
 ## The policy works on one half while the other observes or acts. All observe before any acts.
@@ -249,7 +252,8 @@ func _conclude(is_late: bool) -> void:
 	_open = null
 	_patience_usec = _settings.deadline_usec
 	_settle(decision, _finish(decision), is_late)
-	_fall_back(decision.refused, is_late)
+	if decision.refused or troubles:
+		_fall_back(decision.refused, is_late)
 
 
 ## One agent's NaN spoils a whole request, so the others ask again within the same deadline.

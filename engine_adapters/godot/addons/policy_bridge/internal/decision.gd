@@ -17,7 +17,7 @@ var roster: PBRoster
 ## One agent's mistake costs the others nothing.
 var refused: Dictionary[PBAgent, PBResult] = {}
 
-var _fields: Array[PBField] = []
+var _fields: Array[PBField]
 var _absent: Dictionary[PBAgent, bool] = {}
 
 
@@ -51,8 +51,8 @@ func leave_out_bad_values() -> bool:
 
 func _start_batch(policy: PBDescription) -> void:
 	batch = PBBatch.new(policy)
-	_fields.assign(policy.observations.values())
-	for field: PBField in policy.observations.values():
+	_fields = policy.observations_in_order
+	for field: PBField in _fields:
 		batch.observations[field.name] = PBTensors.empty_for(field)
 
 
@@ -64,9 +64,10 @@ func _observe(is_in_turn: bool) -> void:
 	var flat: PackedFloat32Array = (
 		batch.observations[name] if is_lone_vector else PackedFloat32Array()
 	)
-	var callbacks: Array[Callable] = [_admit, _lone_vector, _leave_out]
-	if is_lone_vector and PBNativeLoops.observe(roster, _fields[0], flat, is_in_turn, callbacks):
-		return
+	if is_lone_vector and PBNativeLoops.are_worth_it(roster.nodes):
+		var callbacks: Array[Callable] = [_admit, _lone_vector, _leave_out]
+		if PBNativeLoops.observe(roster, _fields[0], flat, is_in_turn, callbacks):
+			return
 	var needs_care := roster.needs_care
 	var has_more_to_ask := needs_care or roster.all_track_done
 	var row := -1

@@ -13,6 +13,7 @@ var decision_period := 0
 ## The game time between decisions in training; 0 if unknown.
 var decision_seconds := 0.0
 var observations: Dictionary[String, PBField] = {}
+var observations_in_order: Array[PBField] = []
 var actions: Dictionary[String, PBField] = {}
 var is_valid := false
 
@@ -31,6 +32,7 @@ func _init(policy: Dictionary) -> void:
 			_read_fields(policy.get("observations"), observations)
 			and _read_fields(policy.get("actions"), actions)
 		)
+	observations_in_order.assign(observations.values())
 
 
 static func _read_fields(entries: Variant, fields: Dictionary[String, PBField]) -> bool:

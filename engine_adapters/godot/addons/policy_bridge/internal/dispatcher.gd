@@ -34,18 +34,19 @@ func tick() -> void:
 	_is_deciding = true
 	_refresh()
 	for crowd: PBCrowd in crowds.values():
-		if crowd.is_due():
+		if crowd.has_choosers:
 			_reroute(crowd.agents_that_chose_again())
 	var period := settings.decision_period if settings.decision_period > 0 else PBAgent.SYNC_PERIOD
 	if _ticks % period == 0:
 		for bystander: Node in _bystanders:
 			PBAgent.clear_done(bystander)
 	_ticks += 1
-	var waiting := _put_off
-	_put_off = []
-	for agent: PBAgent in waiting:
-		_decide(agent)
-	var has_acted := not waiting.is_empty()
+	var has_acted := not _put_off.is_empty()
+	if has_acted:
+		var waiting := _put_off
+		_put_off = []
+		for agent: PBAgent in waiting:
+			_decide(agent)
 	for crowd: PBCrowd in crowds.values():
 		# An agent's action may have changed the scene, or ended it.
 		if has_acted and settings.tree:

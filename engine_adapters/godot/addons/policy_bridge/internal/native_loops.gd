@@ -13,6 +13,11 @@ static func are_loaded() -> bool:
 	return ClassDB.class_exists(_CLASS)
 
 
+## For a lone agent, calling into C costs more than the script's loop.
+static func are_worth_it(nodes: Array[Node]) -> bool:
+	return nodes.size() > 1 and are_loaded()
+
+
 ## Fills the empty `column` with one observation of floats, and says whether it could run at all.
 ##
 ## `callbacks` are three functions of a row. The first is asked whether to admit an agent that is
@@ -25,8 +30,6 @@ static func observe(
 	is_in_turn: bool,
 	callbacks: Array[Callable]
 ) -> bool:
-	if not are_loaded():
-		return false
 	var arguments := [_CLASS, &"observe", roster.nodes, column, field.name, field.size]
 	arguments.append_array([is_in_turn, roster.needs_care, roster.all_track_done])
 	arguments.append_array(callbacks)
@@ -36,7 +39,7 @@ static func observe(
 ## Calls each node's set_action(), and returns how many rows are done. It stops before a call that
 ## Godot refuses, so that the script's loop meets the same error and reports it.
 static func hand_out(nodes: Array[Node], fields: Array, result: PBResult, as_floats: bool) -> int:
-	if not are_loaded():
+	if not are_worth_it(nodes):
 		return 0
 	var arguments := [_CLASS, &"hand_out", nodes, as_floats]
 	for field: PBField in fields:

@@ -27,7 +27,8 @@ func report_timing(crowd: PBCrowd) -> void:
 	var policy := crowd.policy.description
 	if policy == null or _mistimed.has(policy) or crowd.agents.is_empty():
 		return
-	var complaint := _timing_complaint(policy, crowd)
+	var knows_pace := policy.decision_seconds or policy.decision_period or crowd.is_from_godot_rl
+	var complaint := _timing_complaint(policy, crowd) if knows_pace else ""
 	if complaint:
 		_mistimed[policy] = true
 		_warn(complaint)

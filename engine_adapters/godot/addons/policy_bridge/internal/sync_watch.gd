@@ -43,20 +43,17 @@ func is_training() -> bool:
 	return not _is_stopped
 
 
-func mode() -> PBSettings.PBSyncMode:
+## Adds Sync's mode, and its model and Action Repeat where `settings` has none.
+func complete(settings: PBSettings) -> void:
 	if not _is_present():
-		return PBSettings.PBSyncMode.ABSENT
+		settings.sync_mode = PBSettings.PBSyncMode.ABSENT
+		return
 	var is_human := is_same(_sync.get(&"control_mode"), _HUMAN)
-	return PBSettings.PBSyncMode.HUMAN if is_human else PBSettings.PBSyncMode.POLICY
-
-
-## 0 without a Sync node.
-func action_repeat() -> int:
-	return _sync.action_repeat if _is_present() else 0
-
-
-func model_path() -> String:
-	return PBDocuments.text(_sync.get(&"onnx_model_path")) if _is_present() else ""
+	settings.sync_mode = PBSettings.PBSyncMode.HUMAN if is_human else PBSettings.PBSyncMode.POLICY
+	if not settings.model_path:
+		settings.model_path = PBDocuments.text(_sync.get(&"onnx_model_path"))
+	if settings.decision_period <= 0:
+		settings.decision_period = _sync.action_repeat
 
 
 func _is_present() -> bool:
