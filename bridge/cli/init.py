@@ -149,8 +149,7 @@ def init(
     is_lost = target.exists() and not (old and _is_same_policy(old, resolved.spec, spec))
     if is_lost and not force:
         raise BridgeError(f"{target} exists and says something else. Add --force to replace it.")
-    loses_detail = old and (_loses_sampling(old, spec) or old.assumptions != spec.assumptions)
-    backup = back_up(target) if is_lost or loses_detail else None
+    backup = back_up(target) if is_lost or (old and _loses_detail(old, spec)) else None
     embedded = resolved.model.metadata.get(sidecar.METADATA_KEY)
     is_new = spec != old or sidecar.read_with_origin(target)[1] != sidecar.origin_of(embedded)
     if is_new:
@@ -201,10 +200,15 @@ def _with_timing(
     )
 
 
-def _loses_sampling(old: "Spec", new: "Spec") -> bool:
-    """A trained spread may stand nowhere but in the sidecar."""
-    pairs = zip(old.actions, new.actions, strict=True)
-    return any(before.sampling not in (None, after.sampling) for before, after in pairs)
+def _loses_detail(old: "Spec", new: "Spec") -> bool:
+    """A note, a trained spread or training's statistics may stand nowhere but in the sidecar."""
+    actions = zip(old.actions, new.actions, strict=True)
+    observations = zip(old.observations, new.observations, strict=True)
+    return (
+        old.assumptions != new.assumptions
+        or any(was.sampling not in (None, now.sampling) for was, now in actions)
+        or any(was.statistics not in (None, now.statistics) for was, now in observations)
+    )
 
 
 def _is_same_policy(old: "Spec", *others: "Spec") -> bool:

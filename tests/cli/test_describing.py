@@ -98,6 +98,31 @@ def test_init_keeps_hand_edits_unless_forced(cli, tmp_path):
     assert policy.spec.decision_period == 8
 
 
+def test_a_forced_init_may_change_the_number_of_actions(cli, tmp_path):
+    model = save_echo(tmp_path / "m.onnx", 2)
+    for space in ({"both": 2}, {"left": 1, "right": 1}):
+        boxes = {name: {"type": "box", "shape": [size]} for name, size in space.items()}
+        flags = ("--action-space", json.dumps(boxes), "--layout", "means-logits", "--force")
+        assert cli("init", model, *flags).code == 0
+    assert list(bridge.load(model).act([0, 0])) == ["left", "right"]
+    assert '"both"' in (tmp_path / "m.bridge.json.bak").read_text()
+
+
+@pytest.mark.parametrize("note", ["assumptions", "statistics"])
+def test_the_notes_that_init_replaces_are_kept_in_a_backup(cli, tmp_path, note):
+    model, path = save_echo(tmp_path / "m.onnx", 6), tmp_path / "m.bridge.json"
+    command = ("init", model, "--action-space", SPACE, "--layout", "means-logits")
+    assert cli(*command).code == 0
+    document = json.loads(path.read_text())
+    if note == "statistics":
+        document["observations"][0][note] = {"mean": [1] * 6, "std": [2] * 6}
+    else:
+        document[note] = ["Mine."]
+    path.write_text(edited := json.dumps(document))
+    assert cli(*command).code == 0
+    assert (tmp_path / "m.bridge.json.bak").read_text() == edited
+
+
 def test_a_refusal_writes_nothing_and_shows_no_traceback(cli, tmp_path):
     case = MIXED.copy_to(tmp_path)
     before = sorted(case.folder.iterdir())
