@@ -82,16 +82,17 @@ func _on_node_added(node: Node) -> void:
 
 ## Without its `_sync` the node drives nobody, even when the game calls decide_now(). Its policy
 ## would otherwise act in the middle of random play.
-static func _silence_bridge(node: Node) -> void:
+func _silence_bridge(node: Node) -> void:
 	node.set(&"_sync", null)
 	node.set_physics_process(false)
 	# A game may wait for this signal, and connect to it only after the node is ready.
 	_announce_policy.call_deferred(node)
 
 
-static func _announce_policy(node: Variant) -> void:
+func _announce_policy(node: Variant) -> void:
 	if is_instance_valid(node):
-		node.policy_loaded.emit(node.model_path.get_file().get_basename())
+		var model := _first_model([node.model_path, _properties(_sync).get("onnx_model_path")])
+		node.policy_loaded.emit(model.get_file().get_basename())
 
 
 ## The game may refer to the node, so it is not removed. Its _ready() awaits the scene and then
@@ -170,14 +171,9 @@ func _role(node: Node) -> Dictionary:
 	for group: StringName in _bridges:
 		if node.is_in_group(group):
 			bridge = _properties(_bridges[group])
-	var model := ""
-	for path: Variant in [
-		node.get(&"onnx_model_path"), bridge.get("model_path"), sync.get("onnx_model_path")
-	]:
-		if path is String and not model:
-			model = path
-	if model.begins_with("uid://"):
-		model = ResourceUID.get_id_path(ResourceUID.text_to_id(model))
+	var model := _first_model(
+		[node.get(&"onnx_model_path"), bridge.get("model_path"), sync.get("onnx_model_path")]
+	)
 	var actions: Dictionary = _declared(node, &"get_action_space")
 	var order: Array = Array(bridge.get("action_order", []))
 	if order.is_empty() and bridge.get("key_order") == _SORTED:
@@ -198,6 +194,15 @@ func _role(node: Node) -> Dictionary:
 		"samples": bridge.get("sampling_seed", -1) >= 0,
 		"fixes_order": not order.is_empty() or bridge.get("key_order", 0) != 0,
 	}
+
+
+static func _first_model(paths: Array) -> String:
+	for path: Variant in paths:
+		if path is String and path.begins_with("uid://"):
+			return ResourceUID.get_id_path(ResourceUID.text_to_id(path))
+		if path is String and path:
+			return path
+	return ""
 
 
 func _take_reward(node: Node) -> float:
