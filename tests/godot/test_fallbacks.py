@@ -289,6 +289,7 @@ def test_agents_resume_with_their_memory_after_silence_a_kill_and_a_restart(game
         ({"type": "discrete", "n": 3}, "int64", 2, -1),
         ({"type": "multi_discrete", "nvec": [5, 2]}, "int64", [4, 1], [1, 2]),
         ({"type": "multi_binary", "n": 2}, "int8", [0, 1], [1, -1]),
+        ({"type": "multi_binary", "n": 2}, "float32", [0, 1], [1, 2]),
     ],
 )
 def test_a_choice_that_the_action_lacks_is_refused(game, echo, peer, space, dtype, good, bad):

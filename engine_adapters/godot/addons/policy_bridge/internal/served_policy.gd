@@ -214,9 +214,9 @@ func _take_actions(result: PBResult) -> PBResult:
 static func _lack_in_action(field: PBField, values: Variant) -> String:
 	if values == null:
 		return "%s for each agent's '%s'" % [field, field.name]
-	if values is PackedFloat32Array:
-		return "" if PBField.are_finite(values) else "finite numbers for '%s'" % field.name
-	if not field.is_box() and not field.are_choices(values):
+	if values is PackedFloat32Array and not PBField.are_finite(values):
+		return "finite numbers for '%s'" % field.name
+	if field.kind != "box" and not field.are_choices(values):
 		return "choices that '%s' has, which is %s" % [field.name, field]
 	return ""
 
