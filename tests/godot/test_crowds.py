@@ -104,6 +104,7 @@ def test_only_the_agent_with_a_bad_value_falls_back(game, play, pipelined, value
 @pytest.mark.parametrize(("stray", "word"), [("1", "a String"), ({}, "a Dictionary")])
 def test_an_entry_that_is_no_number_is_refused_even_after_clean_decisions(game, echo, stray, word):
     echo()
+    game.add("b", obs={X: [10, 10]})  # A lone agent never goes through an extension's loops.
     assert said(game.tick(2)) == [10, 11]
     (event,) = game.tick(a={"obs": {X: [10, stray]}}).fallbacks
     assert f"expected numbers, got {word}" in event["message"]
