@@ -88,6 +88,19 @@ def test_a_late_reply_is_never_acted_on(game, echo, peer):
     assert said(game.tick_until_answered(Bridge=PATIENT, a={"obs": {X: [10, 10]}})) == [11]
 
 
+def test_an_answer_behind_long_late_replies_is_found_without_waiting(game, peer):
+    held, peer.size = [], 600
+    peer.respond = lambda to, reply: held.append((to, reply))
+    game.start(address=peer.address, pipelined=True)
+    game.add("a", obs={X: [10] * peer.size})
+    game.tick()
+    connection, reply = wait_until(lambda: held)[0]
+    for each in [dataclasses.replace(reply, id=reply.id - 1)] * 4 + [reply]:
+        connection.answer(each)
+    tick = game.tick(Bridge={"deadline_msec": 0})
+    assert (tick.codes, said(tick)) == ([], [10])
+
+
 def test_stale_state_starts_agents_afresh_in_the_same_tick(game, echo, peer):
     echo()
     assert said(game.tick(2)) == [10, 11]

@@ -201,7 +201,8 @@ func _has(count: int) -> bool:
 	if missing <= 0:
 		return true
 	# Reading at once is one system call. Asking first how much has come takes several more.
-	var outcome := _stream.get_partial_data(clampi(missing, _LEAST_READ_BYTES, _CHUNK_BYTES))
+	# One byte too many shows whether another frame follows.
+	var outcome := _stream.get_partial_data(clampi(missing + 1, _LEAST_READ_BYTES, _CHUNK_BYTES))
 	if outcome[0] != OK:
 		drop("the server closed the connection")
 		return false
