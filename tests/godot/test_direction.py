@@ -50,6 +50,7 @@ def test_a_changed_path_takes_effect_and_the_latest_choice_counts(game, compiled
 
 def test_a_changed_policy_name_takes_effect(game, play):
     play(MIXED)
+    game.add("without a name", "sharer", obs=MIXED.part("obs", 0)["obs"])
     game.tick()
     tick = game.tick(a=situation(MASKED, 0) | {"policy_name": MASKED.name})
     assert_trainers_action(tick.action(), MASKED, 0)

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import threading
+import time
 
 import numpy as np
 import psutil
@@ -29,6 +31,8 @@ pytestmark = pytest.mark.godot
 
 HASTY = {"deadline_msec": HASTY_MSEC}
 PATIENT = {"deadline_msec": PATIENT_MSEC}
+# After a timeout, the node asks nothing for a little less than this.
+BACKLOG_SECONDS = 0.26
 
 
 def ignore(connection, reply):
@@ -55,6 +59,36 @@ def test_a_silent_server_costs_one_warning_and_no_tick(game, echo, peer, fallbac
     assert len(peer.steps) < 100, "requests pile up behind a server that does not answer"
     (warning,) = game.complaints
     assert peer.address in warning
+
+
+def test_huge_requests_do_not_queue_for_a_server_that_has_stopped_reading(game, peer):
+    def stall(to, reply):
+        resumed.wait(PATIENT_MSEC / 1000)
+        small = {f"action/{Y}": np.full((1, 2), 7, np.float32)}
+        to.answer(dataclasses.replace(reply, tensors=reply.tensors | small))
+
+    resumed, description = threading.Event(), peer.description()
+    space = {"type": "box", "shape": [4_000_000, 1]}  # More than the sockets hold, once padded.
+    description["policy"]["observations"] = [{"name": X, "space": space, "variable_length": True}]
+    peer.description, peer.respond = lambda: description, stall
+    game.start(address=peer.address, **HASTY)
+    game.add("a", obs={X: [[1]]})
+    wait_until(lambda: game.tick() and peer.steps, "the first request")
+    for _ in range(4):
+        time.sleep(BACKLOG_SECONDS)
+        assert game.tick().codes == ["timeout"]
+    resumed.set()
+    time.sleep(BACKLOG_SECONDS)
+    assert said(game.tick(Bridge=PATIENT)) == [7]
+    assert len(peer.steps) < 6
+
+
+def test_a_clean_decision_ends_a_trouble(game, echo):
+    echo()
+    game.tick()
+    assert game.tick(a={"obs": {X: [10]}}).codes == ["bad_observation"]
+    game.tick(0, a={"obs": {X: [10, 10]}})
+    assert game.direct("decide_now", "a") is True
 
 
 def test_a_silent_policy_does_not_cost_its_neighbour_an_answer(game, echo, peer):

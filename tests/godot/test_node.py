@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from tests.conformance.peer import X
 from tests.conformance.served import IMAGE, MASKED, MIXED, RECURRENT, episode_starts
 from tests.godot.cases import ENTITIES, FLOAT_IMAGE, RECURRENT_MASKED, SERVED
 from tests.godot.game import NEUTRAL, assert_trainers_action, situation
@@ -140,6 +141,19 @@ def test_another_pace_than_trainings_gives_one_warning_whenever_it_begins(
     assert [expected in each for each in game.complaints] == ([True] if seconds else [])
 
 
+@pytest.mark.parametrize(("script", "seconds"), [("puppet", 1 / 60), ("controller", None)])
+def test_the_pace_is_known_without_a_trained_period(game, peer, script, seconds):
+    """Godot RL Agents always trains at 60 ticks a second."""
+    described = peer.description()
+    described["policy"]["decision_seconds"] = seconds
+    peer.description = lambda: described
+    game.start(address=peer.address)
+    game.add("a", script, obs={X: [10, 10]})
+    game.pace(physics_ticks_per_second=120)
+    game.tick(2)
+    assert "every 0.0167 s of game time, but decides every 0.0083 s" in game.log
+
+
 def test_a_policy_that_requires_masks_gives_no_action_without_them(game, echo, peer):
     described = peer.description()
     choice = {"name": "go", "mask_size": 2, "space": {"type": "discrete", "n": 2}}
@@ -158,6 +172,17 @@ def test_a_seed_draws_what_an_agent_draws_in_python(game, play):
     for _ in range(3):
         expected = agent.act(MIXED.part("obs", 0))
         np.testing.assert_allclose(game.tick().action()["aim"], expected["aim"], atol=1e-6)
+
+
+def test_a_large_crowd_stays_whole_for_a_seed_for_pipelining_and_for_the_overlay(game, models):
+    obs = MIXED.part("obs", 0)["obs"]
+    crowd = ((str(n), "sharer", {"obs": obs}) for n in range(400))
+    game.start(*crowd, model_path=str(models[MIXED]), sampling_seed=7)
+    drawn = MIXED.load().step({"obs": np.tile(obs, (400, 1))}, seed=7).actions["aim"]
+    np.testing.assert_allclose(game.tick().action("399")["aim"], drawn[399], atol=1e-6)
+    assert game.tick(Bridge={"sampling_seed": -1, "pipelined": True}).actions["399"] == []
+    game.tick(Bridge={"pipelined": False, "show_overlay": True})
+    assert "\n\n0\n" in game.overlay()["text"], "it shows the first agent"
 
 
 MISTAKES = {

@@ -58,3 +58,11 @@ def test_syncs_model_serves_where_the_node_names_none(game, compiled):
     sync = {"control_mode": ONNX_INFERENCE, "onnx_model_path": str(compiled(MIXED))}
     game.start(("Sync", "sync", sync), AGENT, runtime=COMPILED)
     assert_trainers_action(game.tick().action(), MIXED, 0)
+
+
+def test_the_nodes_own_model_and_period_come_before_syncs(game, compiled):
+    sync = {"control_mode": ONNX_INFERENCE, "onnx_model_path": "absent.onnx", "action_repeat": 3}
+    own = {"model_path": str(compiled(MIXED)), "decision_period": 4}
+    game.start(("Sync", "sync", sync), AGENT, runtime=COMPILED, **own)
+    tick = game.tick(8)
+    assert (len(tick.actions["a"]), tick.fallbacks) == (2, [])
