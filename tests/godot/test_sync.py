@@ -38,6 +38,7 @@ def test_with_no_trainer_the_node_takes_over_with_syncs_action_repeat(game, star
     assert_trainers_action(actions[0][0], MIXED, 0)
     assert (game.get("Sync", "ticks"), game.get("Sync", "control_mode")) == (0, mode)
     assert game.pace() == [60, 1]
+    assert "ERROR" not in game.log
 
 
 def test_sync_does_not_start_where_no_controller_is_set_to_train(game, server):
@@ -46,6 +47,14 @@ def test_sync_does_not_start_where_no_controller_is_set_to_train(game, server):
     game.start(("Sync", "sync", {}), frozen, address=server.address, policy_name=MIXED.name)
     assert_trainers_action(game.tick().action(), MIXED, 0)
     assert game.get("Sync", "initialized") is False
+
+
+@pytest.mark.parametrize(("present", "spawned", "trains"), [([], 3, False), ([3], 2, True)])
+def test_controllers_that_come_after_sync_is_ready_count_too(game, present, spawned, trains):
+    others = [("a", "controller", {"control_mode": mode}) for mode in present]
+    sync = ("Sync", "sync", {"has_trainer": True})
+    game.start(*others, sync, ("Spawner", "spawner", {"spawned_mode": spawned}))
+    assert game.get("Sync", "connected") is trains
 
 
 def test_a_human_plays_where_sync_says_so(game, start):

@@ -68,20 +68,24 @@ func _consider(node: Node) -> void:
 	_ticks_per_second = Engine.physics_ticks_per_second
 	_time_scale = Engine.time_scale
 	if node.is_node_ready():
-		_stop_unless_it_may_train()
-	else:
-		node.ready.connect(_stop_unless_it_may_train, CONNECT_ONE_SHOT)
+		_stop_unless_it_may_train(true)
+		return
+	# Sync starts no sooner than its parent is ready, and until then more controllers may come.
+	var parent := node.get_parent()
+	node.ready.connect(_stop_unless_it_may_train.bind(parent.is_node_ready()), CONNECT_ONE_SHOT)
+	if not parent.is_node_ready():
+		parent.ready.connect(_stop_unless_it_may_train.bind(true), CONNECT_ONE_SHOT)
 
 
-func _stop_unless_it_may_train() -> void:
-	if _may_train():
+func _stop_unless_it_may_train(has_all_controllers: bool) -> void:
+	if _is_stopped or not _is_present() or _may_train(has_all_controllers):
 		return
 	if not _sync.get(&"initialized"):
 		_cancel_start()
 	_stop()
 
 
-func _may_train() -> bool:
+func _may_train(has_all_controllers: bool) -> bool:
 	var control_mode: Variant = _sync.get(&"control_mode")
 	# Before it had modes, Sync trained unless it had a model.
 	var is_set_to_train: bool = (
@@ -91,7 +95,8 @@ func _may_train() -> bool:
 	var has_port := Array(OS.get_cmdline_args()).any(
 		func(argument: String) -> bool: return argument.begins_with("--port=")
 	)
-	return is_set_to_train and (has_port or not (PBModelFiles.is_exported or _lacks_trainees()))
+	var is_for_play := PBModelFiles.is_exported or (has_all_controllers and _lacks_trainees())
+	return is_set_to_train and (has_port or not is_for_play)
 
 
 ## Whether there are controllers, and each is set to something other than training. They may not
