@@ -77,7 +77,11 @@ if 'bridge.hosting' not in sys.modules:
 
                 // pythonnet's shutdown ends by releasing the GIL, and up to Python 3.11 it aborts the process if
                 // another thread holds it just then. So the thread that shuts down takes it first.
-                PythonEngine.AddShutdownHandler(() => GC.SuppressFinalize(Py.GIL()));
+                PythonEngine.AddShutdownHandler(() =>
+                {
+                    ExitGate.Close();
+                    GC.SuppressFinalize(Py.GIL());
+                });
 
                 // Until it lets go, the thread that started Python keeps every other thread out.
                 PythonEngine.BeginAllowThreads();

@@ -27,7 +27,10 @@ def names_in(checks):
 def outcomes(harness):
     @functools.cache
     def outcomes(checks, *arguments, **env):
-        found = json.loads(dotnet.run(harness, checks, *arguments, env=env).stdout)
+        done = dotnet.run(harness, checks, *arguments, env=env)
+        # A thread that fails while the process exits may leave its exit code as it was.
+        assert "Unhandled exception" not in done.stderr
+        found = json.loads(done.stdout)
         assert sorted(found) == sorted(names_in(checks))
         return found
 

@@ -69,6 +69,7 @@ namespace PolicyBridge.Internal
             {
                 _users += _disposed ? throw new PolicyException(Codes.Closed, "the hosted policy has been disposed.") : 1;
             }
+            ExitGate.Enter();
             try
             {
                 batch.BeginStep(_description);
@@ -79,6 +80,7 @@ namespace PolicyBridge.Internal
             }
             finally
             {
+                ExitGate.Leave();
                 Leave();
             }
         }

@@ -114,9 +114,12 @@ internal sealed class HostChecks(string samples, string python, string otherPyth
     public void TheProcessMayExitWhileAThreadStillSteps()
     {
         var policy = new PythonPolicy(_model, python);
-        Batch batch = Probe.Observing(policy, 1);
-        policy.Step(batch);
-        new Thread(() => Probe.Memory(policy, batch, int.MaxValue)) { IsBackground = true }.Start();
+        foreach (int agents in new[] { 1, 200, 400 })
+        {
+            Batch batch = Probe.Observing(policy, 1, agents);
+            policy.Step(batch);
+            new Thread(() => Probe.Memory(policy, batch, int.MaxValue)) { IsBackground = true }.Start();
+        }
     }
 
     private static float[] Play(IPolicy policy) => Probe.Memory(policy, Probe.Observing(policy, 1), steps: 3);
